@@ -1,0 +1,43 @@
+# Each target sets up what it needs in a local virtual environment.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench gpu clean
+
+demo: $(VENV)/.core
+	$(BIN)/ripstop demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+# Every test, on the GPU under both compilers too, then the GPU benchmarks. Fails with no GPU.
+gpu: $(VENV)/.dev
+	RIPSTOP_REQUIRE_GPU=1 $(BIN)/pytest -n auto
+	$(BIN)/python -m benchmarks --device cuda:0
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ripstop needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+# The demo uses a GPU if there is one, so a machine with NVIDIA's driver gets the `cuda` extra.
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.$(if $(wildcard /dev/nvidiactl),[cuda])'
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.core

@@ -1,0 +1,38 @@
+"""Ripstop compiles Python kernels for every CPU core and for CUDA, and never fails silently."""
+
+import sys as _sys
+
+from ripstop import types as types
+from ripstop.base.errors import CompileError as CompileError
+from ripstop.base.errors import Error as Error
+from ripstop.base.errors import GradientError as GradientError
+from ripstop.base.errors import KernelFault as KernelFault
+from ripstop.base.errors import LaunchError as LaunchError
+from ripstop.base.errors import RipstopWarning as RipstopWarning
+from ripstop.base.settings import config as config
+from ripstop.base.version import __version__ as __version__
+from ripstop.frontend import python_calls as _python_calls  # noqa: F401
+from ripstop.frontend.functions import Function as Function
+from ripstop.frontend.functions import func as func
+from ripstop.frontend.functions import func_native as func_native
+from ripstop.frontend.statics import static as static
+from ripstop.lib import *
+from ripstop.runtime.arrays import *
+from ripstop.runtime.execution import *
+from ripstop.runtime.kernel import Kernel as Kernel
+from ripstop.runtime.kernel import kernel as kernel
+from ripstop.runtime.kernel import overload_kernel
+from ripstop.runtime.modules import Module as Module
+from ripstop.runtime.modules import get_module as get_module
+from ripstop.runtime.modules import get_module_options as get_module_options
+from ripstop.runtime.modules import set_module_options as set_module_options
+from ripstop.types.annotations import Float as Float
+from ripstop.types.annotations import Int as Int
+from ripstop.types.annotations import Scalar as Scalar
+from ripstop.types.annotations import ref as ref
+from ripstop.types.named import *
+from ripstop.types.scalars import *
+from ripstop.types.structs import struct as struct
+
+overload = overload_kernel
+_sys.modules["ripstop.config"] = config

@@ -1,0 +1,1 @@
+"""Errors, source locations, limits and settings: what every other package needs."""

@@ -1,0 +1,1 @@
+"""Warp's module names and older spellings."""

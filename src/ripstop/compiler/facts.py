@@ -1,0 +1,90 @@
+"""What a launch's arguments let the compiler assume, and what it must know to find that out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ripstop.compiler.abi import Layout
+from ripstop.ir.interpret import decode
+from ripstop.ir.nodes import Function
+from ripstop.passes.intervals import Guard
+from ripstop.passes.usage import ELSEWHERE, usage
+from ripstop.types.model import INT32, Array
+
+
+class Summary(NamedTuple):
+    """What launching needs to know of a kernel's IR. It is plain data, so it can be cached."""
+
+    guard: Guard
+    tid_rank: int
+    written: list[int]
+    """The slots whose arrays may be written."""
+    measured: list[int]
+    """The slots whose `.shape` is read."""
+    private: list[int]
+    """If all the kernel's atomics add to arrays that it does not otherwise touch, those slots."""
+    kinds: list[str]
+    """The kinds of op that occur."""
+    local_bytes: int
+
+
+def summarise(kernel: Function, guard: Guard, tid_rank: int) -> Summary:
+    """A kernel's summary."""
+    used = usage(kernel)
+    params = used.params
+    sums, others = params["accumulate"], params["read"] | params["write"]
+    separable = not (
+        params["atomic"] or sums & (others | {ELSEWHERE}) or "load_array" in used.kinds
+    )
+    return Summary(
+        guard,
+        tid_rank,
+        sorted((params["write"] | params["atomic"] | sums) - {ELSEWHERE}),
+        sorted(params["shape"] - {ELSEWHERE}),
+        sorted(sums) if separable else [],
+        sorted(used.kinds),
+        used.local_bytes,
+    )
+
+
+class Facts(NamedTuple):
+    """Assumptions that a variant of a kernel is compiled under. The default assumes nothing."""
+
+    rank: int = 1
+    """The number of axes in the launch."""
+    proven: int = 0
+    """A mask of the guard's goals that hold."""
+    dense: int = 0
+    """A mask of the slots whose arrays are contiguous along their last axis."""
+    narrow: bool = False
+    """Whether 32 bits hold every launch index and byte offset, with a thread for each index."""
+
+    def meet(self, other: Facts) -> Facts:
+        """What both say. Their ranks must be equal."""
+        both = (self.proven & other.proven, self.dense & other.dense, self.narrow and other.narrow)
+        return Facts(self.rank, *both)
+
+
+def find_facts(
+    summary: Summary, layout: Layout, dim: Sequence[int], body: bytes, may_narrow: bool
+) -> Facts:
+    """Everything that holds for a launch over `dim` with the packed arguments `body`."""
+
+    def read(slot: int, axis: int | None) -> Any:
+        value = decode(layout.slots[slot].type, body, layout.slots[slot].offset)
+        return value if axis is None else value.shape[axis]
+
+    dense = 0
+    narrow = may_narrow and math.prod(dim) < INT32.highest - 1024
+    narrow = narrow and "load_array" not in summary.kinds
+    for at, slot in enumerate(layout.slots):
+        if isinstance(slot.type, Array):
+            _, shape, strides = read(at, None)
+            dense |= (strides[-1] == slot.type.dtype.size or shape[-1] <= 1) << at
+            reach = sum(
+                n * max(abs(step), 1) for n, step in zip(shape, strides, strict=True) if n > 1
+            )
+            narrow = narrow and reach <= INT32.highest
+    return Facts(len(dim), summary.guard.prove(dim, read), dense, narrow)

@@ -1,0 +1,231 @@
+"""From a kernel's Python to its binary.
+
+The cache's first level leads from the Python straight to a summary and to binaries, so a kernel
+that has not changed is never lowered. Its second level is toolchain/build.py.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import ripstop.lib  # noqa: F401 - fills the table of builtins
+from ripstop.base.errors import CompileError, warn
+from ripstop.base.limits import MAX_ARGUMENT_BYTES, MAX_LOCAL_BYTES
+from ripstop.base.location import explain
+from ripstop.base.settings import config
+from ripstop.compiler import reports
+from ripstop.compiler.abi import HEADER, Layout
+from ripstop.compiler.facts import Facts, Summary, summarise
+from ripstop.emit.spelling import identifier
+from ripstop.emit.unit import Form, Unit, emit
+from ripstop.frontend.captures import Captures
+from ripstop.frontend.definition import Definition
+from ripstop.frontend.lower import lower_kernel
+from ripstop.ir.nodes import Function, Op
+from ripstop.ir.printer import to_text
+from ripstop.ir.verify import verify
+from ripstop.passes.checks import remove_checks
+from ripstop.passes.dead_code import remove_dead_code
+from ripstop.passes.guards import Goals, find_guard
+from ripstop.passes.inline import inline_calls
+from ripstop.passes.intervals import Guard
+from ripstop.toolchain import cache
+from ripstop.toolchain.build import Compiler, binary_key, load_binary, store_binary
+from ripstop.toolchain.result import Binary, BuildFailure, CodeOptions
+from ripstop.types.model import Type
+
+
+class Options(NamedTuple):
+    """Everything about a kernel, beyond its source and argument types, that changes its code."""
+
+    checks: str = "on"
+    max_unroll: int = 16
+    serial: bool = False
+    launch_bounds: tuple[int, ...] = ()
+    code: CodeOptions = CodeOptions()
+
+
+class Analysed(NamedTuple):
+    """A kernel's IR before any launch is known."""
+
+    function: Function
+    goals: dict[Op, Goals]
+    summary: Summary
+
+
+class Artefact(NamedTuple):
+    """A variant of a kernel that a device can load."""
+
+    binary: Binary
+    entry: str
+    table: dict[str, Any]
+    """What reports.py needs to explain its faults."""
+
+
+class Compilation:
+    """One kernel, with fixed argument types, captured values and options."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        name: str,
+        types: Sequence[Type],
+        captures: Captures,
+        options: Options,
+    ) -> None:
+        self.definition = definition
+        self.name = name
+        self.types = tuple(types)
+        self.captures = captures
+        self.options = options
+        self.layout = Layout(types)
+        self._key = (_own_digest(), captures.digest, name, [t.key for t in types], options)
+
+    def analyse(self) -> Analysed:
+        """The half of the pipeline that does not depend on the launch."""
+        unroll = self.options.max_unroll
+        with _deep_recursion():
+            lowered = lower_kernel(self.definition, self.name, self.types, self.captures, unroll)
+            kernel = self._after("lower", lowered.function)
+            kernel = self._after("inline", inline_calls(kernel))
+            # Before the analyses, so that a value that is never used costs the launch nothing.
+            kernel = self._after("dead_code", remove_dead_code(kernel))
+            guard, goals = find_guard(kernel)
+            summary = summarise(kernel, guard, lowered.tid_rank)
+        if summary.local_bytes > MAX_LOCAL_BYTES:
+            message = (
+                f"kernel '{self.name}' needs {summary.local_bytes} bytes of local values for each "
+                f"thread, and the limit is {MAX_LOCAL_BYTES}"
+            )
+            raise CompileError(explain(message, self.definition.where, "Keep them in an array."))
+        return Analysed(kernel, goals, summary)
+
+    def generate(self, dialect: str, facts: Facts) -> Unit:
+        """The half of the pipeline that specialises on what a launch proves."""
+        options, layout = self.options, self.layout
+        kernel, goals, _ = self._analysed
+        offsets = [HEADER.size + slot.offset for slot in layout.slots]
+        size = HEADER.size + layout.size
+        form = Form(
+            dialect, facts.rank, offsets, size, facts.dense, facts.narrow, options.serial,
+            options.launch_bounds,
+        )  # fmt: skip
+        with _deep_recursion():
+            kernel = remove_checks(kernel, goals, facts.proven, options.checks == "off")
+            kernel = self._after("checks", remove_dead_code(kernel))
+            unit = emit(kernel, self.name, form)
+        self._dump(f"{dialect}.cpp", unit.headers + unit.code)
+        return unit
+
+    @functools.cached_property
+    def _analysed(self) -> Analysed:
+        return self.analyse()
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        """What a launch needs to know. Raises CompileError if the kernel's Python is rejected."""
+        key = cache.key("summary", self._key)
+        if (entry := self._load(key)) is not None:
+            guard, *rest = entry
+            return Summary(Guard(*guard), *rest)
+        self._store(key, self._analysed.summary)
+        return self._analysed.summary
+
+    def build(self, compiler: Compiler, facts: Facts) -> Artefact:
+        """A binary that is right for every launch of which `facts` hold."""
+        is_cuda, code = compiler.dialect != "cpu", self.options.code
+        if is_cuda and HEADER.size + self.layout.size > MAX_ARGUMENT_BYTES:
+            raise CompileError(
+                f"the arguments of kernel '{self.name}' take {HEADER.size + self.layout.size} "
+                f"bytes, and CUDA's limit is {MAX_ARGUMENT_BYTES}. Pass large values in arrays."
+            )
+        sources = self.captures.sources
+        key = cache.key("variant", self._key, facts, compiler.identity(code))
+        known = self._load(key)
+        binary = load_binary(known["binary"]) if known else None
+        if known is None or binary is None:
+            unit = self.generate(compiler.dialect, facts)
+            text, table = unit.headers + unit.code, reports.tabulate(unit, sources, facts.narrow)
+            found = {
+                "binary": binary_key(compiler, text, code),
+                "entry": unit.entry,
+                "table": table,
+            }
+            binary = None if known else load_binary(found["binary"])
+            if binary is None:
+                try:
+                    binary = compiler.build(text, code)
+                except BuildFailure as failure:
+                    raise reports.build_error(failure, is_cuda, self.name, table, sources) from None
+                target = f"{compiler.dialect} sm_{compiler.arch}" if is_cuda else "cpu"
+                store_binary(found["binary"], binary, self.name, target)
+            self._store(key, known := found)
+        if binary.warnings and known["table"]["snippets"]:
+            log = reports.explain_log(known["table"], sources, binary.warnings)
+            warn(f"the compiler has warnings for kernel '{self.name}':\n{log}")
+        return Artefact(binary, known["entry"], known["table"])
+
+    def _load(self, key: str) -> Any:
+        entry = cache.load(key) if self.captures.portable and not config.dump_dir else None
+        return entry and entry[0]
+
+    def _store(self, key: str, header: Any) -> None:
+        if self.captures.portable:
+            cache.store(key, header)
+
+    def _after(self, step: str, kernel: Function) -> Function:
+        if config.dump_dir:
+            self._dump(f"{step}.ir", to_text(kernel))
+        if config.verify_ir:
+            verify(kernel)
+        return kernel
+
+    def _dump(self, suffix: str, text: str) -> None:
+        if config.dump_dir:
+            os.makedirs(config.dump_dir, exist_ok=True)
+            path = os.path.join(config.dump_dir, f"{identifier(self.name)[:100]}.{suffix}")
+            with open(path, "w", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+
+
+@functools.cache
+def _own_digest() -> str:
+    """A hash of the source that generates code, which a version number could fail to track."""
+    root, digest = os.path.dirname(os.path.dirname(__file__)), hashlib.sha256()
+    for package in ("base", "types", "ir", "passes", "emit", "frontend", "lib", "compiler"):
+        for name in sorted(os.listdir(os.path.join(root, package))):
+            if name.endswith((".py", ".h")):
+                with open(os.path.join(root, package, name), "rb") as file:
+                    digest.update(file.read())
+    return digest.hexdigest()
+
+
+_RECURSION_FRAMES = 30_000
+_recursion = threading.RLock()
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    """Let the compiler recurse as deeply as its own limits on nesting allow."""
+    with _recursion:
+        before = sys.getrecursionlimit()
+        sys.setrecursionlimit(before + _RECURSION_FRAMES)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(before)
+
+
+def _after_fork() -> None:
+    global _recursion
+    _recursion = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,1 @@
+"""Devices: their memory, their streams, and loading and running binaries on them."""

@@ -1,0 +1,267 @@
+// The CPU's thread pool. It includes no headers, since the bundled Clang has none of its own.
+//
+// A launch is a range of indices that threads claim in chunks. It starts on the caller alone, and
+// the workers join only if it looks long enough to repay waking them. After SLICE_NS everyone
+// stops and rs_launch returns where it got to, so that Python can see Ctrl-C. Nothing runs between
+// calls.
+
+typedef long long int64;
+typedef unsigned long long uint64;
+typedef unsigned long size_t;
+
+struct timespec { long seconds, nanoseconds; };
+int clock_gettime(int, struct timespec*);
+int nanosleep(const struct timespec*, struct timespec*);
+int sched_yield(void);
+long syscall(long, ...);
+int pthread_attr_init(void*);
+int pthread_attr_destroy(void*);
+int pthread_attr_setstacksize(void*, size_t);
+int pthread_attr_setdetachstate(void*, int);
+int pthread_create(void*, const void*, void* (*)(void*), void*);
+int pthread_mutex_lock(void*);
+int pthread_mutex_unlock(void*);
+void* calloc(size_t, size_t);
+void free(void*);
+
+#if defined(__x86_64__)
+#define SYS_FUTEX 202
+#define RELAX() __builtin_ia32_pause()
+#else
+#define SYS_FUTEX 98
+#define RELAX() __asm__ volatile("yield")
+#endif
+enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129, CLOCK_MONOTONIC = 1, DETACHED = 1 };
+
+enum {
+    MAX_THREADS = 1024,
+    STACK_BYTES = 16 << 20,
+    ALONE_NS = 25000,      // a launch shorter than this is not worth sharing
+    CHUNK_NS = 40000,      // how long a chunk should take
+    PROBE_NS = 200000,     // how long to try a way of running before judging it
+    SPIN_NS = 100000,      // how long an idle worker looks for work before it sleeps
+    SLICE_NS = 200000000,  // how long before Python gets to look at its signals
+    OPEN = 1 << 30,
+};
+
+#define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
+#define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
+#define ADD(x, value) __atomic_fetch_add(&(x), value, __ATOMIC_SEQ_CST)
+
+// rs::thread in emit/prelude.h.
+typedef struct { int64 site; uint64 values[2]; int tid[4]; _Bool alone; } report;
+
+// An array that the kernel only adds to. Each worker adds to a zeroed copy instead.
+typedef struct { int64 offset, count; int element_bytes, is_float; } private_array;
+
+typedef struct {
+    _Bool (*entry)(const char* arguments, int64 begin, int64 end, report*);
+    int64 argument_bytes;
+    int threads;
+    int has_atomics;
+    // Nanoseconds per index on the clock, in the last launch that ran each way.
+    double alone_cost, team_cost;
+    unsigned launches;
+} program;
+
+typedef struct {
+    program* program;
+    const char* arguments;
+    const private_array* privates;
+    int private_count;
+    int threads;
+    int64 count, deadline;
+    int64 fault_chunk;  // where the earliest chunk with a fault begins, or `count`
+    report fault;
+    _Alignas(64) int64 next;
+} job;
+
+static struct {
+    _Alignas(64) int epoch;  // changes when there is a new job
+    int gate;                // OPEN while workers may join, plus how many are inside
+    int sleepers;
+    job* job;
+    _Alignas(64) char launch_lock[64];  // launches take turns, as on one stream of a GPU
+    char fault_lock[64];
+    int workers;
+    char* copies[MAX_THREADS];
+} pool;
+
+static _Thread_local report last_fault;
+
+static int64 now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.seconds * 1000000000ll + time.nanoseconds;
+}
+
+static int64 least(int64 a, int64 b) { return a < b ? a : b; }
+
+// Claims and runs chunks until the job ends, faults or reaches its deadline. Chunks start small
+// whatever earlier launches cost, since this one's arguments may make each index far slower.
+static int64 work(job* j, const char* arguments, int threads, _Bool alone, int64 started) {
+    int64 chunk = least(j->count / (16 * threads) + 1, 64);
+    while (started < j->deadline && LOAD(j->fault_chunk) == j->count) {
+        const int64 begin = ADD(j->next, chunk), end = least(begin + chunk, j->count);
+        if (begin >= j->count) break;
+        report outcome = {.alone = alone};
+        if (!j->program->entry(arguments, begin, end, &outcome)) {
+            // Every earlier chunk still finishes, so the fault with the lowest index is reported.
+            pthread_mutex_lock(pool.fault_lock);
+            if (begin < j->fault_chunk) {
+                j->fault = outcome;
+                STORE(j->fault_chunk, begin);
+            }
+            pthread_mutex_unlock(pool.fault_lock);
+        }
+        const int64 finished = now(), fits = chunk * CHUNK_NS / (finished - started + 1);
+        started = finished;
+        if (end == j->count) break;
+        const int64 share = threads == 1 ? fits : (j->count - end) / (2 * threads) + fits / 16;
+        chunk = least(least(fits, share), least(chunk * 16, 1 << 17)) + 1;
+        if (chunk > 64) chunk &= ~63ll;
+    }
+    return started;
+}
+
+static int64 private_bytes(const private_array* array) {
+    return (array->count * array->element_bytes + 63) & ~63ll;
+}
+
+// Gives arguments that point at this worker's own copies, or null if there is no room for them.
+static char* privatise(const job* j) {
+    const int64 header = (j->program->argument_bytes + 127) & ~63ll;
+    int64 size = header + 64;
+    for (int k = 0; k < j->private_count; ++k) size += private_bytes(&j->privates[k]);
+    char* arguments = calloc(size, 1);
+    if (!arguments) return 0;
+    __builtin_memcpy(arguments, j->arguments, j->program->argument_bytes);
+    char* data = arguments + header;
+    for (int k = 0; k < j->private_count; ++k) {
+        *(char**)(arguments + j->privates[k].offset) = data;
+        data += private_bytes(&j->privates[k]);
+    }
+    return arguments;
+}
+
+#define MERGE(T)                                  \
+    for (int64 i = 0; i < array->count; ++i)      \
+        ((T*)to)[i] = ((T*)from)[i] != 0 ? ((T*)to)[i] + ((T*)from)[i] : ((T*)to)[i]
+
+static void merge(const job* j, char* copy) {
+    for (const private_array* array = j->privates; array < j->privates + j->private_count; ++array) {
+        char *to = *(char**)(j->arguments + array->offset), *from = *(char**)(copy + array->offset);
+        if (array->element_bytes == 4) {
+            if (array->is_float) MERGE(float); else MERGE(unsigned);
+        } else {
+            if (array->is_float) MERGE(double); else MERGE(uint64);
+        }
+    }
+    free(copy);
+}
+
+static void* worker(void* number) {
+    const int id = (int)(size_t)number;
+    for (int seen = LOAD(pool.epoch) - 1;;) {
+        for (const int64 patience = now() + SPIN_NS; LOAD(pool.epoch) == seen;) {
+            if (now() < patience) {
+                for (int k = 0; k < 16; ++k) RELAX();
+                continue;
+            }
+            ADD(pool.sleepers, 1);
+            syscall(SYS_FUTEX, &pool.epoch, FUTEX_WAIT_PRIVATE, seen, 0, 0, 0);
+            ADD(pool.sleepers, -1);
+        }
+        seen = LOAD(pool.epoch);
+        if (ADD(pool.gate, 1) & OPEN && id < pool.job->threads) {
+            job* j = pool.job;
+            if (j->private_count && !pool.copies[id]) pool.copies[id] = privatise(j);
+            const char* arguments = j->private_count ? pool.copies[id] : j->arguments;
+            if (arguments) work(j, arguments, j->threads, j->private_count > 0, now());
+        }
+        ADD(pool.gate, -1);
+    }
+}
+
+// Gives 0, or the error number if the system refuses a thread.
+static int hire(int threads) {
+    _Alignas(16) char attributes[128];
+    size_t handle;
+    int error = 0;
+    while (!error && pool.workers + 1 < threads) {
+        if ((error = pthread_attr_init(attributes))) break;
+        error = pthread_attr_setstacksize(attributes, STACK_BYTES);
+        if (!error) error = pthread_attr_setdetachstate(attributes, DETACHED);
+        if (!error) error = pthread_create(&handle, attributes, worker, (void*)(size_t)(pool.workers + 1));
+        pthread_attr_destroy(attributes);
+        pool.workers += !error;
+    }
+    return error;
+}
+
+static int64 run_together(job* j, int64 started) {
+    pool.job = j;
+    ADD(pool.gate, OPEN);
+    ADD(pool.epoch, 1);
+    if (LOAD(pool.sleepers)) syscall(SYS_FUTEX, &pool.epoch, FUTEX_WAKE_PRIVATE, MAX_THREADS, 0, 0, 0);
+    const int64 finished = work(j, j->arguments, j->threads, j->private_count > 0, started);
+    ADD(pool.gate, -OPEN);
+    while (LOAD(pool.gate)) {
+        const int64 waited = now() - finished;
+        if (waited < SPIN_NS) RELAX();
+        else if (waited < 20 * SPIN_NS) sched_yield();
+        else nanosleep(&(struct timespec){0, SPIN_NS}, 0);
+    }
+    for (int id = 1; j->private_count && id < j->threads; ++id) {
+        if (pool.copies[id]) merge(j, pool.copies[id]);
+        pool.copies[id] = 0;
+    }
+    return now();
+}
+
+static _Bool unfinished(const job* j) { return j->next < j->count && j->fault_chunk == j->count; }
+
+// Runs one way for at most `duration`, and notes what an index cost. Gives the time at its end.
+static int64 run(job* j, _Bool together, int64 started, int64 duration) {
+    const int64 first = j->next;
+    j->deadline = started + duration;
+    const int64 ended = together ? run_together(j, started) : work(j, j->arguments, 1, 1, started);
+    const double cost = (double)(ended - started) / (least(j->next, j->count) - first);
+    *(together ? &j->program->team_cost : &j->program->alone_cost) = cost;
+    return ended;
+}
+
+// Runs launch indices from `begin` on. Gives the index to go on from, which is the launch's size
+// if it is done; -1 after a fault; or -1 - errno if the system refuses a thread.
+int64 rs_launch(program* p, const char* arguments, int64 begin, const private_array* privates,
+                int private_count) {
+    const int64 count = *(const int64*)arguments;
+    job j = {p, arguments, privates, private_count, p->threads, count, 0, count, .next = begin};
+    pthread_mutex_lock(pool.launch_lock);
+    int64 time = now();
+    _Bool together = j.threads > 1 && count - begin > 1;
+    const _Bool looks_short = p->alone_cost > 0 && p->alone_cost * (count - begin) < ALONE_NS;
+    // Atomics that collide can make a team slower than one thread, which needs none.
+    const _Bool contended = p->has_atomics && !private_count && count > 64 * j.threads;
+    const _Bool probe = together && contended && p->launches++ % 16 == 0;
+    if (together && (looks_short || probe)) time = run(&j, 0, time, probe ? PROBE_NS : 2 * ALONE_NS);
+    const int error = together && unfinished(&j) ? hire(j.threads) : 0;
+    if (!error) {
+        if (probe && unfinished(&j)) time = run(&j, 1, time, 2 * PROBE_NS);
+        if (contended && p->alone_cost < p->team_cost) together = 0;
+        if (unfinished(&j)) {
+            run(&j, together, time, SLICE_NS);
+            // If the team finished at once, the next launch should start alone.
+            if (together && !contended) p->alone_cost = p->team_cost;
+        }
+    }
+    pthread_mutex_unlock(pool.launch_lock);
+    if (j.fault_chunk == count) return error ? -1 - error : least(j.next, count);
+    last_fault = j.fault;
+    return -1;
+}
+
+const report* rs_last_fault(void) { return &last_fault; }
+
+// A forked child has none of its parent's threads.
+void rs_after_fork(void) { __builtin_memset(&pool, 0, sizeof pool); }

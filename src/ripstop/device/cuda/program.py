@@ -1,0 +1,79 @@
+"""A kernel that is loaded on a GPU: the block sizes that it can run with, and launching it."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from ripstop.base.errors import LaunchError, also
+from ripstop.device.base import Explain
+from ripstop.device.cuda import driver
+from ripstop.device.cuda.device import CudaDevice, Stream
+
+_BLOCK_SIZES = (256, 128, 64, 512, 32)
+"""In order of preference. A later one must keep clearly more threads resident to be chosen."""
+_CLEARLY_MORE = 1.15
+
+
+class CudaProgram:
+    """A loaded cubin with one entry point."""
+
+    def __init__(
+        self, device: CudaDevice, image: bytes, entry: str, name: str, explain: Explain
+    ) -> None:
+        self.device = device
+        self.name = name
+        self.number = device.faults.register(explain)
+        self._record = device.faults.record
+        device.make_current()
+        self._module = driver.call("cuModuleLoadData", image)
+        self.function = driver.call("cuModuleGetFunction", self._module, entry.encode())
+        self.registers = self.attribute("NUM_REGS")
+        self.max_block_dim = self.attribute("MAX_THREADS_PER_BLOCK")
+
+    def attribute(self, name: str) -> int:
+        """One of the driver's CU_FUNC_ATTRIBUTE values."""
+        which = getattr(driver.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        return int(driver.call("cuFuncGetAttribute", which, self.function))
+
+    def block_dim(self, wanted: int | None, sees_blocks: bool) -> int:
+        """`wanted` if it fits, or with None a size that fits and keeps the GPU busy.
+
+        A kernel that can see its block gets Warp's size of 256 whenever that fits.
+        """
+        most = self.max_block_dim
+        if wanted is not None:
+            if wanted > most:
+                raise also(LaunchError, ValueError)(
+                    f"kernel '{self.name}' cannot run with block_dim={wanted} on {self.device}: "
+                    f"each thread needs {self.registers} registers, so the largest block that fits "
+                    f"is {most}. Leave block_dim out to have one chosen, or give the kernel "
+                    f"launch_bounds={wanted} to make the compiler use fewer registers."
+                )
+            return wanted
+        sizes = list(dict.fromkeys(min(size, most) for size in _BLOCK_SIZES))
+        self.device.make_current()
+        best, best_resident = sizes[0], 0
+        for size in sizes[: 1 if sees_blocks else None]:
+            blocks = driver.call(
+                "cuOccupancyMaxActiveBlocksPerMultiprocessor", self.function, size, 0
+            )
+            if blocks * size > best_resident * _CLEARLY_MORE:
+                best, best_resident = size, blocks * size
+        return best
+
+    def run(self, arguments: bytes, blocks: int, block_dim: int, stream: Stream) -> None:
+        """Queue a launch. A fault that is already known is raised first, and nothing is queued."""
+        if self._record.ready:
+            self.device.raise_fault()
+        self.device.make_current()
+        pointer: Any = ctypes.c_char_p(arguments)
+        (status,) = driver.api.cuLaunchKernel(
+            self.function, blocks, 1, 1, block_dim, 1, 1, 0, stream.handle,
+            ctypes.addressof(pointer), 0,
+        )  # fmt: skip
+        if status:
+            raise LaunchError(
+                f"kernel '{self.name}' did not run with {blocks} blocks of {block_dim} threads on "
+                f"{self.device}: {driver.failure('cuLaunchKernel', status)}"
+            )

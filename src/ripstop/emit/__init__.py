@@ -1,0 +1,1 @@
+"""From IR to C++, for the CPU and for CUDA."""

@@ -1,0 +1,75 @@
+// CUDA's primitives, on which prelude.h builds. Inline PTX serves both compilers.
+
+#define RS_INLINE __device__ __forceinline__
+#define RS_FUNCTION static __device__
+#define RS_NOINLINE static __device__ __attribute__((noinline))
+
+namespace rs {
+
+RS_INLINE uint16 float16_bits(float x) {
+    uint16 bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+RS_INLINE float float16_value(uint16 bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+
+// `cvt` clamps, where a C++ cast would be undefined. It does not always turn NaN into zero.
+#define RS_TRUNCATE(To, to, result, From, from, operand)                    \
+    RS_INLINE To truncate_to(To*, From x) {                                 \
+        To whole;                                                           \
+        asm("cvt.rzi." to "." from " %0, %1;" : result(whole) : operand(x)); \
+        return sizeof(To) + sizeof(From) > 8 && x != x ? 0 : whole;         \
+    }
+#define RS_TRUNCATE_BOTH(To, to, result) \
+    RS_TRUNCATE(To, to, result, float, "f32", "f") RS_TRUNCATE(To, to, result, double, "f64", "d")
+RS_TRUNCATE_BOTH(int32, "s32", "=r")
+RS_TRUNCATE_BOTH(uint32, "u32", "=r")
+RS_TRUNCATE_BOTH(int64, "s64", "=l")
+RS_TRUNCATE_BOTH(uint64, "u64", "=l")
+template <class To, class From> RS_INLINE To truncate_to(To*, From x) {
+    const int32 low = (To)-1 < (To)0 ? -(1 << (8 * sizeof(To) - 1)) : 0;
+    const int32 high = low + (1 << 8 * sizeof(To)) - 1;
+    const int32 whole = truncate_to((int32*)0, x);
+    return whole < low ? low : whole > high ? high : whole;
+}
+template <class To, class From> RS_INLINE To truncate(From x) { return truncate_to((To*)0, x); }
+
+RS_INLINE int count_bits(uint64 x) { return __popcll(x); }
+RS_INLINE int32 block_dim() { return blockDim.x; }
+
+RS_INLINE uint64 global(const void* generic) {
+    uint64 address;
+    asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(generic));
+    return address;
+}
+
+template <class T> RS_INLINE T peek(T* cell) { return *(volatile T*)cell; }
+#define RS_COMPARE_AND_SWAP(T, type, reg)                                         \
+    RS_INLINE T compare_and_swap(T* cell, T expected, T wanted) {                 \
+        T old;                                                                    \
+        asm volatile("atom.global.cas." type " %0, [%1], %2, %3;"                 \
+                     : "=" reg(old) : "l"(global(cell)), reg(expected), reg(wanted) : "memory"); \
+        return old;                                                               \
+    }
+RS_COMPARE_AND_SWAP(uint16, "b16", "h")
+RS_COMPARE_AND_SWAP(uint32, "b32", "r")
+RS_COMPARE_AND_SWAP(uint64, "b64", "l")
+
+// There is no 8-bit form. The aligned pair around a byte is in the same page, and its other
+// byte is only ever replaced by itself.
+RS_INLINE uint8 compare_and_swap(uint8* cell, uint8 expected, uint8 wanted) {
+    uint16* pair = (uint16*)((uint64)cell & ~1ull);
+    const int shift = 8 * ((uint64)cell & 1);
+    for (uint16 seen = peek(pair);;) {
+        if ((uint8)(seen >> shift) != expected) return seen >> shift;
+        const uint16 found = compare_and_swap(pair, seen, seen ^ (expected ^ wanted) << shift);
+        if (found == seen) return expected;
+        seen = found;
+    }
+}
+
+}  // namespace rs

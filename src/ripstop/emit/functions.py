@@ -1,0 +1,338 @@
+"""One IR function as C++.
+
+A function that can fault returns false once it has filled in the thread's record, and its results
+go through references. On the CPU each check is a branch. On a GPU a branch per check would keep
+loads from overlapping, so a run of checks only predicates its loads, and one branch follows it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ripstop.emit import spelling
+from ripstop.emit.natives import Natives
+from ripstop.emit.spelling import Names, type_name
+from ripstop.ir.nodes import Const, Function, Label, Op, Region, Value
+from ripstop.ir.ops import OPS, Effect
+from ripstop.types.model import BOOL, Array, Scalar
+
+_MOST_PENDING = 24
+"""Checks in one predicated run. Each keeps its index in a register until the branch."""
+_LONGEST_EXPRESSION = 80
+
+
+class Emitted(NamedTuple):
+    """A function's C++ name and text, and the checks and calls that can fail in it.
+
+    Sites are numbered from 0 in order. A check has one number, and a call has as many as its callee.
+    """
+
+    name: str
+    text: str
+    sites: list[Op]
+    site_count: int
+
+
+@dataclass
+class _Target:
+    """A `for`, `loop` or `scope` that is being printed."""
+
+    op: Op
+    labels: dict[str, str]
+
+
+class FunctionPrinter:
+    """Prints one function. `callees` must hold everything that it calls."""
+
+    def __init__(
+        self,
+        function: Function,
+        callees: dict[Function, Emitted],
+        natives: Natives,
+        predicate: bool,
+    ) -> None:
+        self._function = function
+        self._callees = callees
+        self._natives = natives
+        self._predicate = predicate
+        self._names = Names()
+        self._text: dict[Value, str] = {}
+        self._lines: list[str] = []
+        self._depth = 1
+        self._targets: dict[Label, _Target] = {}
+        self._loops: list[Label] = []
+        self._pending: list[tuple[str, str]] = []
+        self._sites: list[Op] = []
+        self._site_count = 0
+        self._uses: Counter[Value] = Counter()
+        self._can_fault = False
+        self._returns_bool = False
+        for op in function.body.walk():
+            # These print their arguments more than once.
+            self._uses.update(
+                op.args * (2 if op.kind in ("index", "check", "for", "element") else 1)
+            )
+            self._can_fault |= op.kind in ("index", "check") or bool(
+                op.kind == "call" and callees[op.attr].site_count
+            )
+
+    def function(self, name: str) -> Emitted:
+        """The function as one that other functions call."""
+        function = self._function
+        params = [f"{type_name(p.type)} {self._declare(p)}" for p in function.body.params]
+        params += [f"{type_name(kind)}& out{at}" for at, kind in enumerate(function.results)]
+        self._returns_bool = self._can_fault
+        kind = "RS_NOINLINE" if function.inline is False else "RS_FUNCTION"
+        head = f"{kind} {'bool' if self._can_fault else 'void'} {name}"
+        return self._finish(name, f"{head}({', '.join(['thread& t', *params])})")
+
+    def kernel(self, initialisers: Sequence[str]) -> Emitted:
+        """The function as the body that a launch runs for each index."""
+        for param, initialiser in zip(self._function.body.params, initialisers, strict=True):
+            if self._uses[param]:
+                self._define(param, initialiser)
+        self._returns_bool = True
+        indices = ", ".join(f"int32 tid{axis}" for axis in range(4))
+        return self._finish(
+            "body", f"RS_INLINE bool body(thread& t, const Arguments& arguments, {indices})"
+        )
+
+    def _finish(self, name: str, head: str) -> Emitted:
+        self._region(self._function.body, None)
+        text = "\n".join([f"{head} {{", *self._lines, "}"])
+        return Emitted(name, text, self._sites, self._site_count)
+
+    def _line(self, text: str) -> None:
+        self._lines.append("    " * min(self._depth, 24) + text)
+
+    def _declare(self, value: Value) -> str:
+        self._text[value] = name = self._names.fresh(value.name)
+        return name
+
+    def _define(self, value: Value, expression: str) -> None:
+        self._line(f"{type_name(value.type)} const {self._declare(value)} = {expression};")
+
+    def _variables(self, values: Sequence[Value], firsts: Sequence[str] = ()) -> None:
+        for at, value in enumerate(values):
+            first = f" = {firsts[at]}" if firsts else ""
+            self._line(f"{type_name(value.type)} {self._declare(value)}{first};")
+
+    def _read(self, values: Sequence[Value]) -> list[str]:
+        return [spelling.constant(v) if isinstance(v, Const) else self._text[v] for v in values]
+
+    def _block(self, region: Region, owner: Op) -> None:
+        self._depth += 1
+        self._region(region, owner)
+        self._depth -= 1
+
+    def _region(self, region: Region, owner: Op | None) -> None:
+        used_here = {arg for op in region.ops for arg in op.args}
+        for op in region.ops:
+            args, effect = self._read(op.args), OPS[op.kind].effect
+            if effect is Effect.PURE:
+                self._pure(op, args, used_here)
+            elif effect is Effect.CHECKS:
+                self._check(op, args)
+            elif effect is Effect.READS:
+                self._load(op, args[0])
+            else:
+                self._settle()
+                if effect is Effect.JUMPS:
+                    self._jump(op, args, owner)
+                else:
+                    getattr(self, f"_{op.kind}")(op, args)
+
+    def _pure(self, op: Op, args: list[str], used_here: set[Value]) -> None:
+        (result,) = op.results
+        is_division = op.kind in ("div", "rem", "floordiv") and getattr(
+            result.type, "is_int", False
+        )
+        if is_division and not isinstance(op.args[1], Const):
+            self._settle()  # A compiler may assume that a divisor is not zero, and drop its check.
+        expression = spelling.pure(op, args)
+        single_use = self._uses[result] == 1 and result in used_here and not result.name
+        if single_use and len(expression) <= _LONGEST_EXPRESSION:
+            self._text[result] = expression
+        else:
+            self._define(result, expression)
+
+    def _number_site(self, op: Op, count: int) -> int:
+        self._sites.append(op)
+        self._site_count += count
+        return self._site_count - count
+
+    def _check(self, op: Op, args: list[str]) -> None:
+        if op.kind == "index":
+            self._variables(op.results)
+            function = "locate" if op.attr.wraps else "locate_forward"
+            holds, shown = f"{function}({self._text[op.results[0]]}, {', '.join(args)})", args
+        else:
+            holds, *shown = args
+        values = "".join(f", record({value})" for value in shown)
+        failure = f"return fail(t, {self._number_site(op, 1)}{values});"
+        if not self._predicate:
+            self._line(f"if (RS_UNLIKELY(!{holds})) {failure}")
+            return
+        ok = self._names.fresh("ok")
+        earlier = f"{self._pending[-1][0]} & " if self._pending else ""
+        self._line(f"bool const {ok} = {earlier}{holds};")
+        self._pending.append((ok, failure))
+        if len(self._pending) >= _MOST_PENDING:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Leave the function if any of the pending checks failed, reporting the first."""
+        if not self._pending:
+            return
+        *earlier, (ok, failure) = self._pending
+        self._line(f"if (RS_UNLIKELY(!{ok})) {{")
+        for line in (*(f"if (!{flag}) {report}" for flag, report in earlier), failure):
+            self._line(f"    {line}")
+        self._line("}")
+        self._pending = []
+
+    def _load(self, op: Op, pointer: str) -> None:
+        offset, kind = op.attr
+        loaded = _cell(pointer, offset, kind)
+        loaded = f"bool({loaded})" if kind is BOOL else loaded
+        if self._pending:
+            loaded = f"{self._pending[-1][0]} ? {loaded} : {type_name(kind)}{{}}"
+        self._define(op.results[0], loaded)
+
+    def _store(self, op: Op, args: list[str]) -> None:
+        self._line(f"{_cell(args[0], op.attr, op.args[1].type)} = {args[1]};")
+
+    def _slot(self, op: Op, args: list[str]) -> None:
+        held, name = op.attr, self._declare(op.results[0])
+        self._line(f"alignas({held.align}) char {name}[{held.size}];")
+
+    def _copy(self, op: Op, args: list[str]) -> None:
+        held = op.args[0].type.target  # type: ignore[attr-defined]
+        self._line(f"{op.kind}{spelling.word_copy(held)}({', '.join(args)});")
+
+    _clear = _copy
+
+    def _atomic(self, op: Op, args: list[str]) -> None:
+        start = "atomic_cas(" if op.attr == "cas" else f"atomic(t, by_{op.attr}(), "
+        call = f"{start}{', '.join(args)})"
+        if self._uses[op.results[0]]:
+            self._define(op.results[0], call)
+        else:
+            self._line(f"{call};")
+
+    def _accumulate(self, op: Op, args: list[str]) -> None:
+        self._line(f"accumulate(t, {', '.join(args)});")
+
+    def _print(self, op: Op, args: list[str]) -> None:
+        self._line(f"printf({', '.join([spelling.string(op.attr), *args])});")
+
+    def _native(self, op: Op, args: list[str]) -> None:
+        self._line(self._natives.call(op.attr, args))
+
+    def _call(self, op: Op, args: list[str]) -> None:
+        callee = self._callees[op.attr]
+        self._variables(op.results)
+        call = f"{callee.name}({', '.join(['t', *args, *self._read(op.results)])})"
+        if callee.site_count:
+            first = self._number_site(op, callee.site_count)
+            self._line(f"if (RS_UNLIKELY(!{call})) return fail_in_call(t, {first});")
+        else:
+            self._line(f"{call};")
+
+    def _if(self, op: Op, args: list[str]) -> None:
+        self._variables(op.results)
+        taken, other = op.regions
+        test = args[0]
+        if _is_empty(taken):
+            test, taken, other = f"!{test}", other, taken
+        self._line(f"if ({test}) {{")
+        self._block(taken, op)
+        if not _is_empty(other):
+            self._line("} else {")
+            self._block(other, op)
+        self._line("}")
+
+    def _for(self, op: Op, args: list[str]) -> None:
+        counter, *carried = op.regions[0].params
+        start, stop, step = args[:3]
+        self._variables(carried, args[3:])
+        self._text.update(zip(op.results, self._read(carried), strict=True))
+        i, known = self._declare(counter), getattr(op.args[2], "value", None)
+        if known is None:
+            test = f"{step} > 0 ? {i} < {stop} : {i} > {stop}"
+        else:
+            test = f"{i} {'<' if known > 0 else '>'} {stop}"
+        advance = {1: f"++{i}", -1: f"--{i}"}.get(known or 0, f"{i} = advance({i}, {stop}, {step})")
+        self._nested(op, f"for ({type_name(counter.type)} {i} = {start}; {test}; {advance}) {{")
+
+    def _loop(self, op: Op, args: list[str]) -> None:
+        self._variables(op.results)
+        self._variables(op.regions[0].params, args)
+        self._nested(op, "while (true) {")
+
+    def _scope(self, op: Op, args: list[str]) -> None:
+        self._variables(op.results)
+        self._nested(op, "{")
+
+    def _nested(self, op: Op, opening: str) -> None:
+        target = self._targets[op.attr] = _Target(op, {})
+        self._line(opening)
+        first = len(self._lines)
+        self._loops += [op.attr] if op.kind != "scope" else []
+        self._block(op.regions[0], op)
+        self._loops = [label for label in self._loops if label is not op.attr]
+        if "continue" in target.labels:  # The label must be outside the scope of the body's values.
+            self._lines.insert(first, "    " * self._depth + "{")
+            self._line(f"}} {target.labels['continue']}:;")
+        self._line(f"}} {target.labels['exit']}:;" if "exit" in target.labels else "}")
+
+    def _jump(self, op: Op, args: list[str], owner: Any) -> None:
+        if op.kind == "unreachable":
+            self._line("__builtin_unreachable();" if self._depth == 1 else "// not reached")
+        elif op.kind == "return":
+            for at, arg in enumerate(args):
+                self._line(f"out{at} = {arg};")
+            if self._returns_bool or owner is not None:
+                self._line("return true;" if self._returns_bool else "return;")
+        elif op.kind == "yield":
+            self._assign(owner.results, args)
+        else:
+            target = self._targets[op.attr]
+            again = op.kind == "continue" and target.op.kind == "loop"
+            self._assign(target.op.regions[0].params if again else target.op.results, args)
+            if owner is target.op and (op.kind == "continue" or owner.kind == "scope"):
+                return
+            if self._loops[-1:] == [op.attr]:
+                self._line("continue;" if op.kind == "continue" else "break;")
+            else:
+                if op.kind not in target.labels:
+                    target.labels[op.kind] = self._names.fresh(
+                        "next" if op.kind == "continue" else "done"
+                    )
+                self._line(f"goto {target.labels[op.kind]};")
+
+    def _assign(self, receivers: Sequence[Value], args: list[str]) -> None:
+        """Set variables all at once, as a later value may read an earlier variable."""
+        moves = [(r, arg) for r, arg in zip(receivers, args, strict=True) if self._text[r] != arg]
+        for at, (receiver, arg) in enumerate(moves):
+            if any(self._text[earlier] in arg for earlier, _ in moves[:at]):
+                held = Value(receiver.type, receiver.name)
+                self._define(held, arg)
+                moves[at] = (receiver, self._text[held])
+        for receiver, arg in moves:
+            self._line(f"{self._text[receiver]} = {arg};")
+
+
+def _is_empty(region: Region) -> bool:
+    first = region.ops[0]
+    return first.kind == "yield" and not first.args
+
+
+def _cell(pointer: str, offset: int, kind: Any) -> str:
+    """Memory as an lvalue. A bool is a byte, since other libraries' true may be any but zero."""
+    assert isinstance(kind, Scalar | Array), kind
+    name = "uint8" if kind is BOOL else type_name(kind)
+    return f"*({name}*)({pointer} + {offset})" if offset else f"*({name}*){pointer}"

@@ -1,0 +1,159 @@
+"""How types, constants, names and pure ops are written in C++."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ripstop.ir.nodes import Const, Op
+from ripstop.ir.ops import MATH
+from ripstop.types.model import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    Array,
+    Pointer,
+    Scalar,
+    Type,
+    scalar_of,
+)
+
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
+_COMPARE = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_C_NAMES = {"rem": "fmod", "abs": "fabs"}
+
+
+def type_name(kind: Type) -> str:
+    """The C++ type of an IR value."""
+    if isinstance(kind, Array):
+        return f"array<{kind.ndim}>"
+    return "char*" if isinstance(kind, Pointer) else kind.name
+
+
+def constant(value: Const) -> str:
+    """A constant, with its exact type."""
+    kind, number = value.type, value.value
+    if not isinstance(kind, Scalar):
+        return f"{type_name(kind)}{{}}"
+    if kind is BOOL:
+        return "true" if number else "false"
+    if kind.is_int:
+        if kind is INT32 and number > kind.lowest:
+            return str(number) if number >= 0 else f"({number})"
+        return f"{kind}({number % 2**64}ull)" if abs(number) >= 2**31 else f"{kind}({number})"
+    if not math.isfinite(number):
+        word = int.from_bytes(kind.pack(number), "little")
+        return f"bit_cast<{kind}>(uint{kind.bits}({word:#x}ull))"
+    if kind is FLOAT64:
+        text = repr(number)
+    else:
+        digits = next(d for d in range(1, 10) if FLOAT32.wrap(float(f"{number:.{d}g}")) == number)
+        text = f"{float(f'{number:.{digits}g}')!r}f"
+    return f"{kind}({text})" if kind.bits == 16 else f"({text})" if text[0] == "-" else text
+
+
+def string(text: str) -> str:
+    """The user's text as a C++ string literal. Nothing in it can end the literal."""
+    plain = re.compile(rb"[ !#$%&'()*+,\-./0-9:;<=>A-Z\[\]^_a-z{|}~]")
+    pieces = (bytes([byte]) for byte in text.encode(errors="backslashreplace"))
+    return '"' + "".join(p.decode() if plain.match(p) else f"\\{p[0]:03o}" for p in pieces) + '"'
+
+
+def identifier(name: str) -> str:
+    """A user's name with only the characters that every C++ compiler takes."""
+    return re.sub(r"_+", "_", re.sub(r"[^A-Za-z0-9_]", "u", name)).strip("_").lstrip("0123456789")
+
+
+class Names:
+    """Hands out identifiers. Each ends in `_` or `_N`, so none is a keyword or a helper's name."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
+        self._counts: dict[str, int] = {}
+
+    def fresh(self, hint: str) -> str:
+        """An unused identifier that resembles `hint`."""
+        stem = self._prefix + (identifier(hint) or "v")
+        count = self._counts[stem] = self._counts.get(stem, -1) + 1
+        return f"{stem}_{count or ''}"
+
+
+def word_copy(held: Any) -> str:
+    """The template arguments that move a stored value word by word."""
+    word = scalar_of(held)
+    word_name = type_name(word) if isinstance(word, Scalar) else f"uint{8 * held.align}"
+    return f"<{word_name}, {held.size // held.align}>"
+
+
+def pure(op: Op, args: list[str]) -> str:
+    """The expression of a pure op. It needs no parentheses around it."""
+    special = _SPECIAL.get(op.kind)
+    if special is not None:
+        return special(op, *args)
+    kind: Any = op.args[0].type
+    if kind.is_float:
+        return _float_op(op.kind, kind, args)
+    if op.kind in _COMPARE:
+        return f"({args[0]} {_COMPARE[op.kind]} {args[1]})"
+    if op.kind in ("and", "or", "xor", "not"):
+        if kind is BOOL and op.kind == "not":
+            return f"(!{args[0]})"
+        text = f"(~{args[0]})" if op.kind == "not" else f"({args[0]} {_INFIX[op.kind]} {args[1]})"
+        return f"{kind}{text}" if kind.bits < 32 else text
+    return f"{op.kind}({', '.join(args)})"
+
+
+def _float_op(name: str, kind: Scalar, args: list[str]) -> str:
+    if kind.bits == 16:
+        text = _float_op(name, FLOAT32, [f"float32({arg})" for arg in args])
+        return text if name in _COMPARE else f"{kind}({text})"
+    if name in _INFIX or name in _COMPARE:
+        return f"({args[0]} {(_INFIX | _COMPARE)[name]} {args[1]})"
+    if name == "neg":
+        return f"(-{args[0]})"
+    if name in MATH or name in _C_NAMES:
+        name = _C_NAMES.get(name, name) + ("f" if kind is FLOAT32 else "")
+    return f"{name}({', '.join(args)})"
+
+
+def _convert(op: Op, x: str) -> str:
+    source: Any = op.args[0].type
+    target = op.attr
+    if (source.is_float and source.bits == 16) or (target.is_float and target.bits == 16):
+        x = f"float32({x})"
+    return f"truncate<{target}>({x})" if source.is_float and target.is_int else f"{target}({x})"
+
+
+def _as_array(op: Op, pointer: str) -> str:
+    held = op.args[0].type.target  # type: ignore[attr-defined]
+    strides = [
+        held.dtype.size * math.prod(held.shape[axis + 1 :]) for axis in range(len(held.shape))
+    ]
+    shape, steps = (", ".join(map(str, numbers)) for numbers in (held.shape, strides))
+    return f"array<{len(strides)}>{{{pointer}, {{{shape}}}, {{{steps}}}}}"
+
+
+def _element(op: Op, array: str, *positions: str) -> str:
+    terms = (f"{at} * size({array}.stride[{axis}])" for axis, at in enumerate(positions))
+    return f"({array}.data + ({' + '.join(terms)}))"
+
+
+_SPECIAL: dict[str, Callable[..., str]] = {
+    "select": lambda op, test, a, b: f"({test} ? {a} : {b})",
+    "convert": _convert,
+    "bitcast": lambda op, x: f"bit_cast<{op.attr}>({x})",
+    "tid": lambda op: f"tid{op.attr}",
+    "block_dim": lambda op: "block_dim()",
+    "wrap": lambda op, i, length: f"wrap({i}, {length})",
+    "extent": lambda op, array: f"size({array}.shape[{op.attr}])",
+    "element": _element,
+    "view": lambda op, array, i: f"view({array}, {op.attr}, {i})",
+    "slice": lambda op, array, *sizes: f"slice({array}, {op.attr}, {', '.join(sizes)})",
+    "as_array": _as_array,
+    "field": lambda op, pointer: f"({pointer} + {op.attr[0]})" if op.attr[0] else pointer,
+    "item": lambda op, pointer, i: f"({pointer} + {i} * {op.attr.size})",
+    "address": lambda op, pointer: f"uint64({pointer})",
+}

@@ -1,0 +1,122 @@
+"""A whole translation unit: the headers, the functions, the arguments and the entry point."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ripstop.emit.functions import Emitted, FunctionPrinter
+from ripstop.emit.natives import Natives
+from ripstop.emit.spelling import Names, identifier, type_name
+from ripstop.ir.nodes import Function, Native
+from ripstop.types.model import BOOL, Array, Pointer
+
+_HEADERS = {
+    "cpu": ("scalars", "cpu_target", "prelude", "cpu"),
+    "nvrtc": ("scalars", "cuda_target", "prelude", "cuda"),
+    "clang": ("scalars", "clang_cuda", "cuda_target", "prelude", "cuda"),
+}
+_NOT_STRAIGHT = {"for", "loop", "call", "native", "print", "slot", "atomic", "accumulate"}
+
+
+class Form(NamedTuple):
+    """What the emitter needs to know beyond the IR."""
+
+    dialect: str
+    """"cpu", or the CUDA compiler: "nvrtc" or "clang"."""
+    rank: int
+    """The number of axes in the launch."""
+    offsets: Sequence[int]
+    """Where each parameter is in the packed arguments."""
+    size: int
+    """The size of the packed arguments."""
+    dense: int
+    """A mask of the array parameters whose last axis is contiguous."""
+    narrow: bool
+    """Whether 32 bits hold every index and byte offset."""
+    ordered: bool
+    """Whether launch indices must run one at a time."""
+    launch_bounds: tuple[int, ...]
+
+
+class Unit(NamedTuple):
+    """Generated C++. `headers` followed by `code` is what a compiler is given."""
+
+    headers: str
+    code: str
+    entry: str
+    functions: dict[Function, Emitted]
+    """The kernel is the last."""
+    natives: list[Native]
+
+
+@functools.cache
+def _header(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.h"), encoding="utf-8") as file:
+        return file.read()
+
+
+def emit(kernel: Function, name: str, form: Form) -> Unit:
+    """C++ for a kernel and all that it calls."""
+    natives, names = Natives(), Names("f_")
+    functions: dict[Function, Emitted] = {}
+    members, initialisers = _arguments(kernel, form)
+    kinds = set()
+    for function in kernel.reachable():
+        kinds |= {op.kind for op in function.body.walk()}
+        printer = FunctionPrinter(function, functions, natives, predicate=form.dialect != "cpu")
+        if function is kernel:
+            functions[function] = printer.kernel(initialisers)
+        else:
+            functions[function] = printer.function(names.fresh(function.name))
+
+    bounds = ", ".join(map(str, form.launch_bounds))
+    macros = {"RS_SIZE": "int32" if form.narrow else "int64"}
+    macros["RS_BOUNDS"] = f"__launch_bounds__({bounds})" if bounds else ""
+    if "as_array" in kinds:
+        macros["RS_LOCAL_ARRAYS"] = ""
+    if not (form.ordered or kinds & _NOT_STRAIGHT or functions[kernel].site_count):
+        macros["RS_INDEPENDENT"] = ""  # Clang may run neighbouring launch indices in SIMD lanes.
+    files = list(_HEADERS[form.dialect])
+    if natives.used:
+        files += ["clang_intrinsics", "native"] if form.dialect == "clang" else ["native"]
+    defines = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
+    entry = f"ripstop_{identifier(name)}"
+    parts = [
+        natives.text(),
+        "namespace rs {",
+        "\n".join(["struct Arguments {", *(f"    {member};" for member in members), "};"]),
+        f'static_assert(sizeof(Arguments) == {form.size}, "the host packs another layout");',
+        *(emitted.text for emitted in functions.values()),
+        "}  // namespace rs",
+        f"RS_ENTRY({entry}, {form.rank})\n",
+    ]
+    code = "\n\n".join(part for part in parts if part)
+    return Unit(
+        defines + "\n".join(map(_header, files)), code, entry, functions, list(natives.used)
+    )
+
+
+def _arguments(kernel: Function, form: Form) -> tuple[list[str], list[str]]:
+    """The members of the argument struct, and how the kernel's body reads each parameter."""
+    names, members, initialisers = Names(), ["launch header"], []
+    end = form.offsets[0] if form.offsets else form.size
+    for at, (param, offset) in enumerate(zip(kernel.body.params, form.offsets, strict=True)):
+        kind, name = param.type, names.fresh(param.name)
+        if offset > end:
+            members.append(f"char {names.fresh('padding')}[{offset - end}]")
+        read = f"arguments.{name}"
+        if isinstance(kind, Pointer):
+            kind, read = kind.target, f"(char*){read}"
+            members.append(f"char {name}[{kind.size}]")
+        else:
+            members.append(f"{'uint8' if kind is BOOL else type_name(kind)} {name}")
+        if isinstance(kind, Array) and form.dense >> at & 1:
+            read = f"dense({read}, {kind.dtype.size})"
+        initialisers.append(read)
+        end = offset + kind.size
+    if form.size > end:
+        members.append(f"char {names.fresh('padding')}[{form.size - end}]")
+    return members, initialisers

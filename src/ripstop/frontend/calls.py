@@ -1,0 +1,142 @@
+"""Calls to functions: choosing a definition, passing values and references, taking results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ripstop.base.location import called_from
+from ripstop.frontend.context import Context, Lowered
+from ripstop.frontend.definition import Param
+from ripstop.frontend.functions import Function
+from ripstop.frontend.operands import NONE, Data, Literal, Operand, Static, known, split
+from ripstop.frontend.overloads import Argument, Match, Mismatch, by_value, choose
+from ripstop.frontend.places import Local, Memory, Place, Temporary
+from ripstop.ir.nodes import Value
+from ripstop.ir.rewrite import Rewriter
+from ripstop.types.model import Type
+
+_SPLICE_OPS = 64
+"""Straight-line library code up to this size is inlined at once, so that constants fold."""
+
+
+class Passing(NamedTuple):
+    """One entry of a signature: how an argument reaches the callee.
+
+    `value`: its leaves. `inout`: its leaves, whose last values come back. `memory`: its address.
+    `fixed`: nothing, as `what` is the compile-time value itself; otherwise `what` is its type.
+    """
+
+    how: str
+    what: Any
+
+
+def call(
+    cx: Context, function: Function[Any], args: Sequence[Argument], named: Mapping[str, Argument]
+) -> Operand:
+    """Call the definition of `function` that takes these arguments."""
+    try:
+        match = choose(cx, function, args, named)
+    except Mismatch as failure:
+        raise cx.error(failure.reason, TypeError, failure.remedy) from None
+    return _invoke(cx, match)
+
+
+def try_call(cx: Context, function: Any, operands: Sequence[Operand]) -> Operand | None:
+    """Call a function, or give None if no definition takes these operands."""
+    try:
+        match = choose(cx, function, [by_value(operand) for operand in operands], {})
+    except Mismatch:
+        return None
+    return _invoke(cx, match)
+
+
+def _invoke(cx: Context, match: Match) -> Operand:
+    definition = match.definition
+    signature: list[Passing] = []
+    values: list[Value] = []
+    returning: list[tuple[Place, Type]] = []
+    for param, argument, kind in zip(definition.params, match.arguments, match.types, strict=True):
+        if kind is None:
+            signature.append(Passing("fixed", freeze(argument.value)))
+            continue
+        memory = _referenced(cx, param, argument.place, returning) if param.by_ref else None
+        if memory is not None:
+            signature.append(Passing("memory", kind))
+            values.append(memory.address(cx))
+            continue
+        signature.append(Passing("inout" if param.by_ref else "value", kind))
+        values += cx.coerce(argument.value, kind, f"argument '{param.name}'").leaves
+        if param.by_ref:
+            returning.append((argument.place, kind))
+    site = called_from(cx.builder.loc, cx.caller)
+    lowered = cx.session.lower(cx.session, definition, tuple(signature), site)
+    result, *changed = _results(cx, lowered, values, returning, splice=definition.library)
+    for (place, _), data in zip(returning, changed, strict=True):
+        place.write(cx, data)
+    return NONE if lowered.result is None else split(result)
+
+
+def _results(
+    cx: Context,
+    lowered: Lowered,
+    values: list[Value],
+    inout: list[tuple[Place, Type]],
+    splice: bool,
+) -> list[Any]:
+    """Emit the call. Gives its result, then the new value of each argument that comes back."""
+    builder, function, site = cx.builder, lowered.function, cx.builder.loc
+    kinds = [lowered.result, *(kind for _, kind in inout)]
+    leaves = [kind.leaves if kind is not None else () for kind in kinds]
+    slots = [cx.temporary(leaf.type) for each in leaves for leaf in each if leaf.type.stored]
+    ops = function.body.ops
+    if splice and len(ops) <= _SPLICE_OPS and not any(op.regions for op in ops):
+        results = Rewriter(builder, site).inline(function, (*values, *slots))
+        builder.loc = site
+    else:
+        results = builder.op("call", (*values, *slots), function)
+    direct, stored = iter(results), iter(slots)
+    return [
+        kind and Data(kind, tuple(next(stored if leaf.type.stored else direct) for leaf in each))
+        for kind, each in zip(kinds, leaves, strict=True)
+    ]
+
+
+def _referenced(
+    cx: Context, param: Param, place: Place, others: list[tuple[Place, Type]]
+) -> Memory | None:
+    """The memory that a parameter by reference gets, or None if it is copied in and out."""
+    if isinstance(place, Temporary):
+        message = f"argument '{param.name}' is changed by the call, so it must be a variable"
+        raise cx.error(message, TypeError, "Assign the value to a variable, and pass that.")
+    if isinstance(place, Local):
+        span = range(place.first, place.first + len(place.type.leaves))
+        for other, _ in others:
+            if isinstance(other, Local) and other.name == place.name:
+                if other.first < span.stop and span.start < other.first + len(other.type.leaves):
+                    raise cx.error(f"'{place.name}' is passed by reference twice", ValueError)
+        place = place.part(cx, place.type, 0, 0)
+    if not isinstance(place, Memory):
+        return None
+    place.prepare_write(cx)
+    return place
+
+
+def freeze(operand: Operand) -> Any:
+    """A compile-time operand in a form that can be part of a dictionary key."""
+    if isinstance(operand, tuple):
+        return (tuple, tuple(map(freeze, operand)))
+    if isinstance(operand, Static):
+        return (Static, operand.value)
+    number = known(operand)
+    return (type(number), number)
+
+
+def thaw(cx: Context, frozen: Any) -> Operand:
+    """The operand that `freeze` was given."""
+    kind, value = frozen
+    if kind is tuple:
+        return tuple(thaw(cx, item) for item in value)
+    if kind is Static:
+        return Static(value)
+    return cx.from_python(value) if kind is bool else Literal(value)

@@ -1,0 +1,170 @@
+"""What a kernel captures from Python: a digest of it for the cache, and a watch for changes."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import operator
+from types import BuiltinFunctionType, CellType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ripstop.base.errors import CompileError
+from ripstop.base.location import Source
+from ripstop.frontend.definition import MISSING, Definition, KernelCallable, cell_value
+from ripstop.frontend.functions import Function
+from ripstop.frontend.source import Chain, end_of, start_of
+from ripstop.types.annotations import find_type
+from ripstop.types.composites import CompositeValue
+from ripstop.types.structs import StructValue
+
+OPERATOR_NAMES = ("add", "sub", "mul", "div", "mod", "neg", "pos")
+"""A user's `@func` with one of these names gives that operator to types that lack it."""
+
+
+class Captures:
+    """Everything that a kernel's code depends on, as it is at one moment."""
+
+    def __init__(self, kernel: Definition) -> None:
+        self.portable = True
+        """Whether `digest` means the same in another process."""
+        self.sources: list[Source] = []
+        """The user's functions, in an order that `digest` determines."""
+        self.tokens: dict[Definition, str] = {}
+        """Identifies each definition's captured state within this process."""
+        self._digests: dict[Definition, str] = {}
+        self._callees: list[list[Definition]] = []
+        self._entries: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._cells: list[tuple[CellType, Any]] = []
+        self._attributes: list[tuple[Any, str, Any]] = []
+        self._mutables: dict[int, tuple[Any, Any]] = {}
+        self.digest = self._definition(kernel)
+        self._namespaces = [(d.get, tuple(s), tuple(s.values())) for d, s in self._entries.values()]
+
+    def changed(self) -> bool:
+        """Whether a captured name may have a new value. This runs at every launch."""
+        for get, names, values in self._namespaces:
+            if not all(map(operator.is_, map(get, names), values)):
+                return True
+        for cell, value in self._cells:
+            if cell_value(cell) is not value:
+                return True
+        for holder, name, value in self._attributes:
+            if getattr(holder, name, MISSING) is not value:
+                return True
+        if not self._mutables:
+            return False
+        return any(_contents(value) != before for value, before in self._mutables.values())
+
+    def _definition(self, definition: Definition) -> str:
+        if self._callees:
+            self._callees[-1].append(definition)
+        if definition not in self._digests:
+            self._digests[definition] = f"recursive {definition.name}"
+            self._callees.append([])
+            try:
+                parts = self._parts(definition)
+            except CompileError as error:  # Lowering raises it again if a call gets here.
+                parts = [str(error)]
+            digest = self._digests[definition] = _hash(parts)
+            inner = [self.tokens.get(callee, "") for callee in self._callees.pop()]
+            self.tokens[definition] = _hash([digest, str(id(definition.text)), *inner])
+        return self._digests[definition]
+
+    def _parts(self, definition: Definition) -> list[str]:
+        text = definition.text
+        self.sources.append(text.source)
+        parts = ["".join(text.source.lines).rstrip(), repr((definition.snippet, definition.inline))]
+        for param in definition.params:
+            parts += [self._describe(param.type), str(param.by_ref), self._describe(param.default)]
+        parts.append(self._describe(definition.returns))
+        for captured in definition.statics.values():
+            parts += map(self._describe, (captured.value, captured.scope, repr(captured.error)))
+        fixed = [(start_of(call), end_of(call)) for call in definition.statics]
+        chains = dict.fromkeys(
+            chain
+            for chain, at in text.names.chains
+            if chain[0] not in text.names.locals and not any(a <= at < b for a, b in fixed)
+        )
+        scope = definition.python.__globals__
+        chains.update(((n,), None) for n in OPERATOR_NAMES if isinstance(scope.get(n), Function))
+        return parts + [self._describe(self._resolve(definition, chain)) for chain in chains]
+
+    def _resolve(self, definition: Definition, chain: Chain) -> Any:
+        name, *attributes = chain
+        value = definition.lookup(name)
+        if name in definition.cells:
+            self._cells.append((definition.cells[name], value))
+        elif name in definition.python.__globals__ or value is MISSING:
+            self._watch(definition.python.__globals__, name)
+        for attribute in attributes:
+            holder, value = value, getattr(value, attribute, MISSING)
+            if isinstance(holder, ModuleType):
+                if holder.__name__.partition(".")[0] not in ("ripstop", "math"):
+                    self._watch(vars(holder), attribute)
+            elif not isinstance(holder, enum.Enum | enum.EnumType):
+                self._attributes.append((holder, attribute, value))
+        return value
+
+    def _watch(self, namespace: dict[str, Any], name: str) -> None:
+        self._entries.setdefault(id(namespace), (namespace, {}))[1][name] = namespace.get(name)
+
+    def _describe(self, value: Any) -> str:
+        """Text that differs whenever the code generated for `value` could."""
+        if value is None or value is MISSING or isinstance(value, str | range):
+            return repr(value)
+        if isinstance(value, Function) and not value.is_library:
+            return f"{value.key}({','.join(map(self._definition, value.definitions))})"
+        if isinstance(value, KernelCallable):
+            return f"builtin {value.key}"
+        if isinstance(value, int | float | np.number | np.bool_):
+            return f"{type(value).__name__} {value!r} {getattr(value, 'value', '')}"
+        if isinstance(value, CompositeValue | StructValue | list | dict):
+            self._mutables[id(value)] = (value, _contents(value))
+        if isinstance(value, CompositeValue):
+            return f"{value._rs_type.key} {value._items}"
+        if isinstance(value, StructValue):
+            return f"{value._rs_type.key} {self._describe(tuple(value.__dict__.values()))}"
+        if isinstance(value, tuple | list | dict):
+            items = value.items() if isinstance(value, dict) else value
+            kind = getattr(value, "_fields", type(value).__name__)
+            return f"{kind}[{','.join(map(self._describe, items))}]"
+        if isinstance(value, enum.EnumType):
+            return f"enum {list(value.__members__.items())}"
+        if (kind := find_type(value)) is not None and not hasattr(value, "ptr"):
+            return f"type {kind.key} {getattr(value, '__name__', '')}"
+        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        own = str(home).partition(".")[0] in ("ripstop", "builtins", "math")
+        if own and isinstance(value, ModuleType | BuiltinFunctionType | type | type(_hash)):
+            return f"{home}.{value.__name__}"
+        self.portable = False
+        self._mutables[id(value)] = (value, None)  # Keeps it alive, so that its id stays its own.
+        return f"object {id(value)}"
+
+
+def _contents(value: Any) -> Any:
+    """A snapshot of a mutable value that compares equal until it is changed."""
+    if isinstance(value, CompositeValue):
+        return bytes(value)
+    if isinstance(value, StructValue):
+        value = value.__dict__
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return [_Same(item) for item in value] if isinstance(value, list) else None
+
+
+class _Same:
+    """Compares by identity, since 1 == 1.0 == True."""
+
+    __slots__ = ("item",)
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.item is self.item
+
+
+def _hash(parts: list[str]) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

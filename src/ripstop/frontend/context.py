@@ -1,0 +1,333 @@
+"""The state of lowering one function, and the conversions that every part of it needs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ripstop.base.errors import CompileError, also
+from ripstop.base.location import Loc, called_from, explain
+from ripstop.frontend.definition import Definition
+from ripstop.frontend.operands import Data, Literal, Operand, Static, constant, describe
+from ripstop.ir.builder import Builder
+from ripstop.ir.nodes import TRUE, Const, Function, Label, Op, Region, Site, Value, const
+from ripstop.types.annotations import type_of
+from ripstop.types.composites import CompositeValue
+from ripstop.types.model import (
+    FLOAT64,
+    INT32,
+    INT64,
+    SIZE,
+    Array,
+    Composite,
+    Scalar,
+    Tuple,
+    Type,
+    array_type,
+    pointer_to,
+    tuple_type,
+)
+from ripstop.types.structs import StructValue
+
+
+class Lowered(NamedTuple):
+    """A function lowered for one signature.
+
+    Its IR takes the leaves of each argument, then a pointer for each stored leaf of the result.
+    It gives the other leaves of the result, then those of each parameter passed in and out.
+    """
+
+    function: Function
+    result: Type | None
+    tid_rank: int = 0
+
+
+@dataclass
+class Session:
+    """What all the functions of one kernel share while they are lowered."""
+
+    title: str
+    """Names the kernel in errors."""
+    max_unroll: int
+    tokens: dict[Definition, str]
+    lower: Callable[[Session, Definition, tuple[Any, ...], Loc | None], Lowered]
+    active: list[Definition] = field(default_factory=list)
+
+
+@dataclass
+class Hints:
+    """What earlier attempts at lowering a function learned too late."""
+
+    types: dict[Any, Type] = field(default_factory=dict)
+    """The types of variables that only literals had been assigned to."""
+    by_ref: set[str] = field(default_factory=set)
+    """Variables that a call inside a loop changes."""
+    copied: set[str] = field(default_factory=set)
+    """Parameters that arrive as pointers and are changed, and so need a copy."""
+
+
+class Retry(Exception):
+    """Lower the function again: there is a new hint."""
+
+
+class Conflict(NamedTuple):
+    """The value of a variable whose type depends on the path taken. Reading it is an error."""
+
+    first: str
+    second: str
+
+
+class Variable(NamedTuple):
+    """A local variable's current value, and whether this thread has assigned it."""
+
+    value: Any
+    assigned: Value = TRUE
+
+
+Env = dict[str, Variable]
+
+
+class Edge(NamedTuple):
+    """A way out of a region. Its terminator is added once it is known what it must carry."""
+
+    region: Region
+    env: Env
+    loc: Loc | None
+    value: Any = None
+
+
+@dataclass
+class Loop:
+    """A loop that is being lowered. `carried` is None if it is being unrolled."""
+
+    node: ast.stmt
+    carried: dict[str, set[int]] | None
+    breaks: list[Edge] = field(default_factory=list)
+    continues: list[Edge] = field(default_factory=list)
+
+
+class Context:
+    """One attempt at lowering one function."""
+
+    def __init__(
+        self, session: Session, definition: Definition | None, caller: Loc | None, hints: Hints
+    ) -> None:
+        self.session = session
+        self.definition: Any = definition
+        self.caller = caller
+        self.hints = hints
+        self.body = Region()
+        self.builder = Builder(self.body)
+        self.env: Env = {}
+        self.loops: list[Loop] = []
+        self.returns: list[Edge] = []
+        self.references: dict[str, Any] = {}
+        """Parameters that are places in the caller's memory."""
+        self.borrowed: set[str] = set()
+        """Parameters whose stored leaves belong to the caller."""
+        self.results: set[str] = set()
+        """Parameters whose last values go back to the caller."""
+        self.slots: list[Op] = []
+        """Slots that live as long as the function."""
+        self.homes: dict[Any, Value] = {}
+        self.is_kernel = False
+        self.has_local_views = False
+        self.tid_rank = 0
+        self.depth = 0
+        self.unpacking: int | None = None
+        """How many names the result of the macro being expanded is assigned to."""
+
+    def error(
+        self, message: str, natural: type[Exception] | None = None, remedy: str = ""
+    ) -> CompileError:
+        """An error at the expression or statement being lowered."""
+        loc = called_from(self.builder.loc, self.caller)
+        return also(CompileError, natural)(explain(f"{self.session.title}: {message}", loc, remedy))
+
+    def check(self, holds: Value, site: Site, *shown: Value) -> None:
+        """Fault at run time unless `holds`."""
+        self.builder.op("check", (holds, *shown), site)
+
+    def leave(self, value: Any = None) -> Edge:
+        """End the current region with a jump whose kind and values are settled later."""
+        self.builder.append("unreachable")
+        return Edge(self.builder.region, dict(self.env), self.builder.loc, value)
+
+    @contextmanager
+    def repeat(self, count: int) -> Iterator[Value]:
+        """Build a loop over the positions below `count`, which carries nothing."""
+        builder, label = self.builder, Label()
+        with builder.inside(Region((Value(INT32, "i"),))) as body:
+            yield builder.value("convert", body.params[0], attr=SIZE)
+            builder.append("continue", attr=label)
+        builder.append("for", [const(INT32, n) for n in (0, count, 1)], (), label, [body])
+
+    def temporary(self, kind: Type) -> Value:
+        """A new slot for the current region."""
+        return self.builder.value("slot", attr=kind)
+
+    def home(self, key: Any, kind: Type, name: str = "") -> Value:
+        """The slot that holds a stored value throughout the function."""
+        if (key, kind) not in self.homes:
+            pointer = self.homes[key, kind] = Value(pointer_to(kind), name)
+            self.slots.append(Op("slot", (), (pointer,), kind))
+        return self.homes[key, kind]
+
+    def zero(self, kind: Type) -> Data:
+        """The value of this type whose bits are all zero."""
+        leaves = []
+        for leaf in kind.leaves:
+            leaves.append(self.temporary(leaf.type) if leaf.type.stored else const(leaf.type, 0))
+            if leaf.type.stored:
+                self.builder.op("clear", (leaves[-1],))
+        return Data(kind, tuple(leaves))
+
+    def assemble(self, kind: Composite, scalars: list[Value]) -> Data:
+        """A composite from all its elements."""
+        if not kind.stored:
+            return Data(kind, tuple(scalars))
+        slot = self.temporary(kind)
+        for at, scalar in enumerate(scalars):
+            self.builder.op("store", (slot, scalar), at * kind.dtype.size)
+        return Data(kind, (slot,))
+
+    def elements(self, data: Data) -> list[Value]:
+        """All the scalars of a scalar or composite."""
+        kind = data.type
+        if not (isinstance(kind, Composite) and kind.stored):
+            return list(data.leaves)
+        offsets = range(0, kind.size, kind.dtype.size)
+        return [self.builder.value("load", data.value, attr=(at, kind.dtype)) for at in offsets]
+
+    def from_python(self, value: Any) -> Operand:
+        """A captured Python value as an operand."""
+        kind = type_of(value)
+        if isinstance(kind, Scalar):
+            untyped = isinstance(value, np.int64 | np.float64) or (
+                isinstance(value, int | float) and not hasattr(value, "_rs_type")
+            )
+            number = float(value) if kind.is_float else int(value)
+            return Literal(number) if untyped and kind.kind != "b" else constant(kind, number)
+        if isinstance(value, CompositeValue):
+            return self.assemble(value._rs_type, [const(value._scalar, n) for n in value._items])
+        if isinstance(value, StructValue):
+            fields = value._rs_type.fields.values()
+            parts = [self.coerce(self.from_python(getattr(value, f.name)), f.type) for f in fields]
+            return Data(value._rs_type, tuple(leaf for part in parts for leaf in part.leaves))
+        return tuple(map(self.from_python, value)) if type(value) is tuple else Static(value)
+
+    def data(self, operand: Operand) -> Data:
+        """An operand as a run-time value of its natural type."""
+        if isinstance(operand, Data):
+            return operand
+        if isinstance(operand, Literal):
+            return self.literal(operand, operand.default)
+        if isinstance(operand, tuple):
+            items = [self.data(item) for item in operand]
+            leaves = tuple(leaf for item in items for leaf in item.leaves)
+            return Data(tuple_type([item.type for item in items]), leaves)
+        value, remedy = operand.value, ""
+        if hasattr(value, "__dlpack__") and not isinstance(value, type):
+            remedy = "A kernel cannot capture an array. Pass it as an argument."
+        elif value is None:
+            remedy = "A function with no `return` gives None."
+        raise self.error(f"{describe(operand)} is not a value in a kernel", TypeError, remedy)
+
+    def literal(self, literal: Literal, kind: Scalar) -> Data:
+        """A literal as a constant of a type that suits it."""
+        number = literal.value
+        if kind.is_int and not kind.lowest <= number <= kind.highest:
+            if not (literal.computed and kind.bits == 32):
+                wide = "wp.int64" if number <= INT64.highest else "wp.uint64"
+                remedy = f"Give it a type that holds it, as in {wide}({number})."
+                raise self.error(f"{number} does not fit {kind}", OverflowError, remedy)
+        elif kind.is_float and abs(number) > 2**1023 and isinstance(number, int):
+            raise self.error(f"this number does not fit {FLOAT64}", OverflowError)
+        return constant(kind, number)
+
+    def adapt(self, operand: Operand, kind: Type) -> Data | None:
+        """An operand as a value of `kind`, or None if that would take a cast."""
+        if isinstance(operand, Data):
+            held = operand.type
+            if held is kind:
+                return operand
+            if isinstance(held, Composite) and held.kind == "fixedarray":
+                return (
+                    self.view(operand) if array_type(held.dtype, len(held.shape)) is kind else None
+                )
+            self.reconsider(operand, kind)
+        elif isinstance(operand, Literal):
+            if isinstance(kind, Scalar) and operand.suits(kind):
+                return self.literal(operand, kind)
+        elif isinstance(operand, Static):
+            if operand.value is None and isinstance(kind, Array):
+                return constant(kind, None)
+        elif isinstance(kind, Tuple) and len(operand) == len(kind.items):
+            items = [item for item in map(self.adapt, operand, kind.items) if item is not None]
+            return self.data(tuple(items)) if len(items) == len(operand) else None
+        return None
+
+    def reconsider(self, data: Data, kind: Type) -> None:
+        """Start again with `kind` as the type of `data`, if only literals chose its type."""
+        held = data.type
+        if data.weak is None or data.weak in self.hints.types or not isinstance(held, Scalar):
+            return
+        if Literal(0.0 if held.is_float else 0).suits(kind):
+            self.hints.types[data.weak] = kind
+            raise Retry
+
+    def coerce(self, operand: Operand, kind: Type, role: str = "this") -> Data:
+        """An operand as a value of `kind`. `role` names what needs it, for the error."""
+        data = self.adapt(operand, kind)
+        if data is not None:
+            return data
+        if isinstance(operand, Static):
+            self.data(operand)
+        found = operand.type if isinstance(operand, Data) else getattr(operand, "default", None)
+        message = f"{role} must be {kind}, but the value is {describe(operand)}"
+        raise self.error(message, TypeError, cast_advice(found, kind))
+
+    def view(self, fixed: Data) -> Data:
+        """A local fixed array as an ordinary array."""
+        self.has_local_views = True
+        array = self.builder.value("as_array", fixed.value)
+        return Data(array.type, (array,))
+
+    def snapshot(self, operand: Operand, home: Any = None, name: str = "") -> Operand:
+        """An operand whose stored leaves are copies: in temporaries, or in a variable's slots."""
+        if isinstance(operand, tuple):
+            parts = (
+                self.snapshot(item, home and (home, i), name) for i, item in enumerate(operand)
+            )
+            return type(operand)(parts)
+        if not isinstance(operand, Data):
+            return operand
+        leaves = list(operand.leaves)
+        for at, (leaf, value) in enumerate(zip(operand.type.leaves, operand.leaves, strict=True)):
+            if leaf.type.stored:
+                slot = self.home((home, at), leaf.type, name) if home else self.temporary(leaf.type)
+                if slot is not value:
+                    self.builder.op("copy", (slot, value))
+                leaves[at] = slot
+            elif name and not value.name and not isinstance(value, Const):
+                value.name = name + leaf.path
+        return Data(operand.type, tuple(leaves), operand.weak)
+
+
+def cast_advice(found: Type | None, wanted: Type) -> str:
+    """How to turn a `found` into a `wanted`, if a cast would do it."""
+    if isinstance(found, Scalar) and isinstance(wanted, Scalar):
+        spelling = {"float32": "float", "int32": "int"}.get(wanted.name, f"wp.{wanted}")
+        return f"Kernels never convert by themselves. Write {spelling}(...) to cast it."
+    if (
+        isinstance(found, Composite)
+        and isinstance(wanted, Composite)
+        and found.shape == wanted.shape
+    ):
+        return f"Write wp.{wanted}(...) to convert it."
+    return ""

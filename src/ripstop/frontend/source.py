@@ -1,0 +1,202 @@
+"""Finds a Python function's source text and parses it."""
+
+from __future__ import annotations
+
+import ast
+import bisect
+import functools
+import linecache
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+
+from ripstop.base.errors import CompileError
+from ripstop.base.location import Loc, Source
+
+Position = tuple[int, int]
+Chain = tuple[str, ...]
+"""A name and the attributes taken from it, such as `("wp", "types", "vector")`."""
+
+
+class Text:
+    """One code object's source. The lines are taken at once and parsed only when needed.
+
+    Functions made by one factory share a code object, and so share this.
+    """
+
+    def __init__(self, code: CodeType, file_lines: list[str]) -> None:
+        self._code = code
+        self.file_lines = file_lines
+
+    @functools.cached_property
+    def source(self) -> Source:
+        """The function's own lines, from its first decorator on."""
+        code, lines = self._code, self.file_lines
+        if not lines:
+            raise CompileError(_no_source(code))
+        first = code.co_firstlineno - 1
+        if first >= len(lines):
+            raise CompileError(_stale(code))
+        end = max(last or 0 for _, last, _, _ in code.co_positions())
+        margin = _indent(lines[first])
+        while True:
+            while end < len(lines) and not _starts_statement(lines[end], margin):
+                end += 1
+            source = Source(code.co_name, code.co_filename, first + 1, tuple(lines[first:end]))
+            try:
+                self._tree = _parse(source)
+            except SyntaxError:
+                # The cut may be inside a docstring or brackets that Python compiled to nothing.
+                if end >= len(lines):
+                    raise CompileError(_stale(code)) from None
+                end += 1
+            else:
+                return source
+
+    @functools.cached_property
+    def node(self) -> ast.FunctionDef:
+        """The function's syntax tree. Line 2 is the source's first row."""
+        code, _ = self._code, self.source
+        if code.co_name == "<lambda>":
+            raise CompileError("a lambda cannot be a kernel or function; write it with `def`")
+        if isinstance(self._tree, ast.AsyncFunctionDef):
+            raise CompileError(f"'{code.co_name}' is `async`, which kernels do not support")
+        if not isinstance(self._tree, ast.FunctionDef) or self._tree.name != code.co_name:
+            raise CompileError(_stale(code))
+        return self._tree
+
+    @functools.cached_property
+    def names(self) -> Names:
+        """What the body reads and binds."""
+        return Names(self.node)
+
+    def loc(self, node: ast.expr | ast.stmt | ast.arg) -> Loc:
+        """Where a node of this function is."""
+        whole = node.end_lineno == node.lineno
+        end = (node.end_col_offset or 0) if whole else sys.maxsize
+        return Loc(self.source, node.lineno - 2, node.col_offset, end)
+
+
+class Names:
+    """The names in a function's body: its locals, where they are read, and what it captures."""
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self.locals = {arg.arg for arg in ast.walk(function.args) if isinstance(arg, ast.arg)}
+        self.calls: list[ast.Call] = []
+        self.chains: list[tuple[Chain, Position]] = []
+        self._reads: dict[str, list[Position]] = {}
+        pending: list[ast.AST] = list(function.body)
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+                self.locals.add(node.id)
+            elif isinstance(node, ast.Name | ast.Attribute) and (chain := chain_of(node)):
+                self.chains.append((chain, start_of(node)))
+                self._reads.setdefault(chain[0], []).append(start_of(node))
+            else:
+                if isinstance(node, ast.Call):
+                    self.calls.append(node)
+                elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+                    self._reads.setdefault(node.target.id, []).append(start_of(node))
+                pending += _children(node)
+        self.chains.sort(key=lambda entry: entry[1])
+        for positions in self._reads.values():
+            positions.sort()
+
+    def is_read(self, name: str, start: Position, end: Position = (sys.maxsize, 0)) -> bool:
+        """Whether a name is read in a span of the text."""
+        positions = self._reads.get(name, ())
+        at = bisect.bisect_left(positions, start)
+        return at < len(positions) and positions[at] < end
+
+
+def _children(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.comprehension):  # its target is not a local of the function
+        return iter([node.iter, *node.ifs])
+    return ast.iter_child_nodes(node)
+
+
+def start_of(node: ast.expr | ast.stmt) -> Position:
+    """The line and column where a node starts."""
+    return node.lineno, node.col_offset
+
+
+def end_of(node: ast.expr | ast.stmt) -> Position:
+    """The line and column just past a node."""
+    return node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+def chain_of(node: ast.AST) -> Chain:
+    """The names in `a.b.c`, or an empty tuple if the node is anything else."""
+    attributes = []
+    while isinstance(node, ast.Attribute):
+        attributes.append(node.attr)
+        node = node.value
+    return (node.id, *reversed(attributes)) if isinstance(node, ast.Name) else ()
+
+
+_texts: dict[tuple[CodeType, str], Text] = {}
+
+
+def text_of(function: FunctionType) -> Text:
+    """A function's source as it is now, so that later edits to its file change nothing."""
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, function.__globals__) or _command_lines(code)
+    text = _texts.get((code, code.co_filename))
+    if text is None or text.file_lines is not lines:
+        text = _texts[code, code.co_filename] = Text(code, lines)
+    return text
+
+
+def _command_lines(code: CodeType) -> list[str]:
+    """The program given to `python -c`, if that is where `code` came from."""
+    if code.co_filename != "<string>" or sys.argv[:1] != ["-c"]:
+        return []
+    program = sys.orig_argv[-len(sys.argv)]
+    pending = [compile(program, "<string>", "exec", dont_inherit=True)]
+    while pending:  # `exec` names its code "<string>" too
+        candidate = pending.pop()
+        if candidate == code:
+            return [line + "\n" for line in program.split("\n")]
+        pending += (inner for inner in candidate.co_consts if isinstance(inner, CodeType))
+    return []
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t\f"))
+
+
+def _starts_statement(line: str, margin: int) -> bool:
+    return line.strip()[:1] not in ("", "#") and _indent(line) <= margin
+
+
+def _parse(source: Source) -> ast.stmt:
+    # Opening a block, not removing the indentation, keeps columns and multi-line strings intact.
+    nested = _indent(source.lines[0]) > 0
+    tree = ast.parse(("if True:\n" if nested else "\n") + "".join(source.lines))
+    first = tree.body[0] if tree.body else ast.Pass()
+    return first.body[0] if nested and isinstance(first, ast.If) else first
+
+
+def _no_source(code: CodeType) -> str:
+    path = code.co_filename
+    if path == "<stdin>":
+        case = "it was typed at the prompt or piped to Python, which keeps no such text"
+        remedy = "Put it in a file, or use IPython, Jupyter or the prompt of Python 3.13 or later."
+    elif path.startswith("<"):
+        case = "it was made by `exec` or `compile`, which keep no text"
+        remedy = (
+            "Write the text to a file and import it, or add it to `linecache.cache` under the "
+            "file name that you give to `compile`."
+        )
+    else:
+        case, remedy = f"its file, {path}, cannot be read", "Install the .py file beside the .pyc."
+    return f"cannot find the source of '{code.co_name}': {case}. {remedy}"
+
+
+def _stale(code: CodeType) -> str:
+    return (
+        f"the source of '{code.co_name}' is not at {code.co_filename}:{code.co_firstlineno}. "
+        "If the file was edited after it was imported, reload it or start Python again."
+    )

@@ -1,0 +1,154 @@
+"""The IR's data structures.
+
+    function := region that ends in `return`
+    region   := parameters, then ops, the last of which is a terminator
+    op       := results = kind(args) {attr} regions
+
+Values are in SSA form and are scalars, array descriptors or pointers. Memory is reached through
+pointers into arrays and slots. Program order is effect order. Four ops hold regions:
+
+    if(condition)                  two regions; `yield` gives the results
+    for(start, stop, step, *init)  one region (counter, *carried); the results are the carried values
+    loop(*init)                    one region (*carried); only `exit` leaves it
+    scope()                        one region; only `exit` leaves it
+
+`continue` and `exit` name the op they go to by its label, and carry its next carried values or its
+results. Nodes never change once built, so a pass shares those that it leaves alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ripstop.base.location import Loc
+from ripstop.types.model import BOOL, Scalar, Type
+
+
+class Value:
+    """An SSA value. `name` is a hint for printing, taken from the user's variable."""
+
+    __slots__ = ("name", "type")
+
+    def __init__(self, type: Type, name: str = "") -> None:
+        self.type = type
+        self.name = name
+
+
+class Const(Value):
+    """A scalar known at compile time, or the null array. It needs no op to define it."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, type: Type, value: Any) -> None:
+        super().__init__(type)
+        self.value = value
+
+
+_constants: dict[tuple[Type, Any], Const] = {}
+
+
+def const(kind: Type, value: Any) -> Const:
+    """The one constant of this type and value. The value of the null array is None."""
+    value = kind.wrap(value) if isinstance(kind, Scalar) else None
+    key = (kind, (value.hex(), math.copysign(1, value)) if isinstance(value, float) else value)
+    return _constants.get(key) or _constants.setdefault(key, Const(kind, value))
+
+
+TRUE = const(BOOL, True)
+FALSE = const(BOOL, False)
+
+
+class Label:
+    """The identity of a `for`, `loop` or `scope`, for the jumps that go to it."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    """One operation. ops.py says what each kind means."""
+
+    kind: str
+    args: tuple[Value, ...] = ()
+    results: tuple[Value, ...] = ()
+    attr: Any = None
+    regions: tuple[Region, ...] = ()
+    loc: Loc | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Region:
+    """A block of ops with parameters."""
+
+    params: tuple[Value, ...] = ()
+    ops: list[Op] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Op]:
+        """Every op in program order, nested ones included."""
+        pending = self.ops[::-1]
+        while pending:
+            op = pending.pop()
+            yield op
+            for region in reversed(op.regions):
+                pending += reversed(region.ops)
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    """A kernel, or a function lowered for one signature."""
+
+    name: str
+    body: Region
+    results: tuple[Type, ...] = ()
+    inline: bool | None = None
+    """The user's wish, or None to leave it to the compiler."""
+
+    def reachable(self) -> list[Function]:
+        """This function and all that it calls, each one after its callees."""
+        order: dict[Function, None] = {}
+
+        def visit(function: Function) -> None:
+            for op in function.body.walk():
+                if op.kind == "call" and op.attr not in order:
+                    visit(op.attr)
+            order[function] = None
+
+        visit(self)
+        return list(order)
+
+
+class Site(NamedTuple):
+    """What a failed check reports. `{0}` and `{1}` in the message stand for the op's values."""
+
+    error: str
+    """The name of the Python exception class that the fault is also an instance of."""
+    message: str
+    remedy: str = ""
+
+
+class Bounds(NamedTuple):
+    """The attribute of an `index` op."""
+
+    subject: str
+    """What is being indexed, such as "axis 1 of array 'grid'"."""
+    wraps: bool = True
+    """Whether a negative index counts from the end."""
+
+
+class Native(NamedTuple):
+    """The attribute of a `native` op: a C++ function body, and how it sees its arguments.
+
+    A scalar or array parameter takes a value. Any other, and any by reference, takes a pointer.
+    A result is stored through one more pointer at the end.
+    """
+
+    name: str
+    snippet: str
+    params: tuple[tuple[str, Type, bool], ...]
+    """Each parameter's name and type, and whether it is by reference."""
+    result: Type | None
+    where: Loc | None
+    """The Python function that declares the snippet."""

@@ -1,0 +1,238 @@
+"""The op table: each kind's typing rule, effect and, for scalar ops, its value."""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ripstop.types import arithmetic
+from ripstop.types.model import (
+    BOOL,
+    INT32,
+    INT64,
+    SIZE,
+    UINT64,
+    Array,
+    Composite,
+    Pointer,
+    Scalar,
+    Type,
+    array_type,
+    pointer_to,
+)
+
+
+class Effect(enum.Enum):
+    """What an op does besides giving its results."""
+
+    PURE = "nothing: it can be shared, moved or dropped"
+    FRESH = "makes new local memory: it can be dropped but not shared"
+    READS = "reads memory: it can be dropped"
+    CHECKS = "may fault, after which the thread has no further effect"
+    WRITES = "changes memory or the outside world"
+    NESTED = "whatever its regions or its callee do"
+    JUMPS = "ends its region"
+
+
+Types = Sequence[Type]
+Typing = Callable[[Types, Any], tuple[Type, ...] | None]
+"""Gives the result types for argument types and an attribute, or None if they are ill-typed."""
+
+
+class Rule(NamedTuple):
+    """One row of the table. `evaluate` takes the result's scalar type, then the arguments."""
+
+    effect: Effect
+    typing: Typing | None
+    evaluate: Callable[..., Any] | None = None
+    folds: bool = True
+    """False where devices may round differently, so that a constant gets the device's answer."""
+
+
+def _alike(count: int, kinds: str, result: Type | None = None) -> Typing:
+    def typing(args: Types, _: Any) -> tuple[Type, ...] | None:
+        first = args[0] if len(args) == count else None
+        if isinstance(first, Scalar) and first.kind in kinds and all(t is first for t in args):
+            return (result or first,)
+        return None
+
+    return typing
+
+
+def _pure(count: int, kinds: str, value: Callable[..., Any], result: Type | None = None) -> Rule:
+    return Rule(Effect.PURE, _alike(count, kinds, result), lambda t, *a: t.wrap(value(*a)))
+
+
+def _typed(kinds: str, value: Callable[..., Any]) -> Rule:
+    return Rule(Effect.PURE, _alike(2, kinds), lambda t, a, b: t.wrap(value(t, a, b)))
+
+
+def _math(function: Callable[..., Any], count: int = 1, exact: bool = False) -> Rule:
+    def evaluate(kind: Scalar, *args: float) -> float:
+        with np.errstate(all="ignore"):
+            return kind.wrap(float(function(*args)))
+
+    return Rule(Effect.PURE, _alike(count, "f"), evaluate, folds=exact)
+
+
+def _round_away(x: float) -> float:
+    return float(np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x))
+
+
+def _select(args: Types, _: Any) -> tuple[Type, ...] | None:
+    return (args[1],) if len(args) == 3 and args[0] is BOOL and args[1] is args[2] else None
+
+
+def _convert(args: Types, to: Any) -> tuple[Type, ...] | None:
+    return (to,) if len(args) == 1 and isinstance(args[0], Scalar) else None
+
+
+def _bitcast(args: Types, to: Any) -> tuple[Type, ...] | None:
+    return _convert(args, to) if args[0].size == to.size and BOOL not in (args[0], to) else None
+
+
+def _position(args: Types, _: Any) -> tuple[Type, ...] | None:
+    return (SIZE,) if args[0] in (INT32, INT64, UINT64) and tuple(args[1:]) == (SIZE,) else None
+
+
+def _on_array(sizes: int | None, result: Callable[[Array], Type]) -> Typing:
+    """An array followed by `sizes` sizes, or by one for each of its axes."""
+
+    def typing(args: Types, axis: Any) -> tuple[Type, ...] | None:
+        array = args[0]
+        if not isinstance(array, Array) or not 0 <= (axis or 0) < array.ndim:
+            return None
+        wanted = (SIZE,) * (array.ndim if sizes is None else sizes)
+        return (result(array),) if tuple(args[1:]) == wanted else None
+
+    return typing
+
+
+def _within(pointer: Type, offset: int, part: Type) -> bool:
+    return isinstance(pointer, Pointer) and 0 <= offset <= pointer.target.size - part.size
+
+
+def _field(args: Types, attr: Any) -> tuple[Type, ...] | None:
+    return (pointer_to(attr[1]),) if _within(args[0], *attr) else None
+
+
+def _item(args: Types, part: Any) -> tuple[Type, ...] | None:
+    return (pointer_to(part),) if _within(args[0], 0, part) and args[1] is SIZE else None
+
+
+def _as_array(args: Types, _: Any) -> tuple[Type, ...] | None:
+    held = args[0].target if isinstance(args[0], Pointer) else None
+    return (array_type(held.dtype, len(held.shape)),) if isinstance(held, Composite) else None
+
+
+def _load(args: Types, attr: Any) -> tuple[Type, ...] | None:
+    return (attr[1],) if _within(args[0], *attr) and isinstance(attr[1], Scalar | Array) else None
+
+
+def _store(args: Types, offset: Any) -> tuple[Type, ...] | None:
+    return () if _load(args, (offset, args[1])) else None
+
+
+def _memory(args: Types, _: Any) -> tuple[Type, ...] | None:
+    return () if all(isinstance(t, Pointer) and t is args[0] for t in args) else None
+
+
+ATOMICS = {"add": "iuf", "min": "iuf", "max": "iuf", "exch": "iuf", "cas": "iuf"}
+ATOMICS |= {"and": "iu", "or": "iu", "xor": "iu"}
+"""The kinds of scalar that each atomic operation takes."""
+
+
+def _atomic(args: Types, name: Any) -> tuple[Type, ...] | None:
+    result = _alike(2 if name == "cas" else 1, ATOMICS[name])(args[1:], None)
+    return result if result and args[0] is pointer_to(args[1]) else None
+
+
+def _call(args: Types, callee: Any) -> tuple[Type, ...] | None:
+    results: tuple[Type, ...] = callee.results
+    return results if list(args) == [param.type for param in callee.body.params] else None
+
+
+def _check(args: Types, _: Any) -> tuple[Type, ...] | None:
+    shown = all(isinstance(t, Scalar) for t in args)
+    return () if args[0] is BOOL and shown and len(args) <= 3 else None
+
+
+_UFUNCS = ("cbrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+MATH: dict[str, Rule] = {
+    **{name: _math(getattr(np, name)) for name in _UFUNCS},
+    **{name: _math(getattr(np, "arc" + name[1:])) for name in ("asin", "acos", "atan")},
+    **{n: _math(getattr(np, n), exact=True) for n in ("sqrt", "floor", "ceil", "trunc", "rint")},
+    "round": _math(_round_away, exact=True),
+    "copysign": _math(np.copysign, 2, exact=True),
+    "atan2": _math(np.arctan2, 2),
+    "pow": _math(np.power, 2),
+    "erf": _math(math.erf),
+    "erfc": _math(math.erfc),
+}
+"""The ops that are functions of C's math library, under the same names."""
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+OPS: dict[str, Rule] = {
+    # Scalars. Integers wrap. An integer divisor must have been checked.
+    "add": _pure(2, "iuf", operator.add),
+    "sub": _pure(2, "iuf", operator.sub),
+    "mul": _pure(2, "iuf", operator.mul),
+    "div": _typed("iuf", arithmetic.divide),
+    "rem": _typed("iuf", arithmetic.remainder),
+    "floordiv": _pure(2, "iu", operator.floordiv),
+    "neg": _pure(1, "iuf", operator.neg),
+    "abs": _pure(1, "iuf", abs),
+    "min": _pure(2, "iuf", lambda a, b: a if a < b or b != b else b),
+    "max": _pure(2, "iuf", lambda a, b: a if a > b or b != b else b),
+    "and": _pure(2, "biu", operator.and_),
+    "or": _pure(2, "biu", operator.or_),
+    "xor": _pure(2, "biu", operator.xor),
+    "not": _pure(1, "biu", lambda a: not a if isinstance(a, bool) else ~a),
+    "shl": _typed("iu", arithmetic.shift_left),
+    "shr": _typed("iu", arithmetic.shift_right),
+    "popcount": Rule(Effect.PURE, _alike(1, "iu"), lambda t, a: (a % (1 << t.bits)).bit_count()),
+    **{name: _pure(2, "biuf", getattr(operator, name), BOOL) for name in COMPARISONS},
+    **MATH,
+    "select": Rule(Effect.PURE, _select, lambda _, c, a, b: a if c else b),
+    "convert": Rule(Effect.PURE, _convert, arithmetic.convert),  # attr: the type
+    "bitcast": Rule(Effect.PURE, _bitcast),  # attr: the type
+    # The launch.
+    "tid": Rule(Effect.PURE, lambda *_: (INT32,)),  # attr: the axis
+    "block_dim": Rule(Effect.PURE, lambda *_: (INT32,)),
+    # Checks. `index(i, length)` gives a position; `wrap` does the same with no check.
+    "index": Rule(Effect.CHECKS, _position),  # attr: Bounds
+    "wrap": Rule(Effect.PURE, _position, lambda _, i, length: i + length if i < 0 else i),
+    "check": Rule(Effect.CHECKS, _check),  # (condition, *values to report); attr: Site
+    # Arrays. Each attr is an axis.
+    "extent": Rule(Effect.PURE, _on_array(0, lambda _: SIZE)),
+    "element": Rule(Effect.PURE, _on_array(None, lambda a: pointer_to(a.dtype))),
+    "view": Rule(Effect.PURE, _on_array(1, lambda a: array_type(a.dtype, a.ndim - 1))),
+    "slice": Rule(Effect.PURE, _on_array(3, lambda a: a)),  # (array, start, count, step)
+    "as_array": Rule(Effect.PURE, _as_array),
+    # Memory.
+    "slot": Rule(Effect.FRESH, lambda _, held: (pointer_to(held),)),  # attr: the type it holds
+    "field": Rule(Effect.PURE, _field),  # attr: (byte offset, type)
+    "item": Rule(Effect.PURE, _item),  # (pointer, position); attr: the type of each item
+    "address": Rule(Effect.PURE, lambda args, _: None if _memory(args, _) is None else (UINT64,)),
+    "load": Rule(Effect.READS, _load),  # attr: (byte offset, type)
+    "store": Rule(Effect.WRITES, _store),  # (pointer, value); attr: byte offset
+    "copy": Rule(Effect.WRITES, _memory),  # (to, from)
+    "clear": Rule(Effect.WRITES, _memory),
+    "atomic": Rule(Effect.WRITES, _atomic),  # (pointer, [expected,] value); attr: see ATOMICS
+    "accumulate": Rule(Effect.WRITES, lambda args, _: _atomic(args, "add") and ()),
+    # Calls.
+    "call": Rule(Effect.NESTED, _call),  # attr: Function
+    "native": Rule(Effect.WRITES, lambda *_: ()),  # attr: Native
+    "print": Rule(Effect.WRITES, lambda *_: ()),  # attr: a C format for int32, int64 and float64
+    # Control flow, which nodes.py describes and the verifier types.
+    **dict.fromkeys(("if", "for", "loop", "scope"), Rule(Effect.NESTED, None)),
+    **dict.fromkeys(
+        ("yield", "continue", "exit", "return", "unreachable"), Rule(Effect.JUMPS, None)
+    ),
+}

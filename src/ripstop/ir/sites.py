@@ -1,0 +1,36 @@
+"""What a failed check tells the user."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+
+from ripstop.base.errors import KernelFault, also
+from ripstop.base.location import Loc, explain
+from ripstop.ir.nodes import Op, Site
+
+_INDEX_REMEDY = "Guard the access, or check the launch's `dim` against the array's shape."
+_EMPTY_REMEDY = "The length is 0, so the array is empty or was passed as None."
+
+
+def site_of(op: Op) -> Site:
+    """The report of an `index` or `check` op."""
+    if op.kind == "check":
+        site: Site = op.attr
+        return site
+    subject = literal(op.attr.subject)
+    message = f"index {{0}} is out of range for {subject}, which has length {{1}}"
+    return Site("IndexError", message, _INDEX_REMEDY if " array " in f" {subject}" else "")
+
+
+def literal(text: str) -> str:
+    """The user's text, made safe to put in a site's message."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def fault_error(where: str, site: Site, values: Sequence[float], loc: Loc | None) -> KernelFault:
+    """The exception for a failed check. `where` names the kernel and thread."""
+    empty = site.remedy == _INDEX_REMEDY and values[1] == 0
+    headline = f"{where}: {site.message.format(*values)}"
+    text = explain(headline, loc, _EMPTY_REMEDY if empty else site.remedy)
+    return also(KernelFault, getattr(builtins, site.error))(text)

@@ -1,0 +1,3 @@
+"""Perlin and curl noise."""
+
+__all__: list[str] = []

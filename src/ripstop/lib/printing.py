@@ -1,0 +1,3 @@
+"""Printing from kernels, and the `expect_` checks."""
+
+__all__: list[str] = []

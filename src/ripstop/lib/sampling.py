@@ -1,0 +1,3 @@
+"""Random samples from distributions and shapes."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Analyses of the IR, and one file for each transformation of it."""

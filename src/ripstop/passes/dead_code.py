@@ -1,0 +1,137 @@
+"""Dead code removal.
+
+Assumes: nothing. Guarantees: every remaining op, carried value and callee parameter contributes
+to a write, a check or a result. An atomic add whose result is unused becomes `accumulate`.
+The kernel's own parameters stay, since they fix its layout.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ripstop.ir.nodes import Const, Function, Op, Region, Value
+from ripstop.ir.ops import OPS, Effect
+
+_NEEDED = (Effect.CHECKS, Effect.WRITES)
+
+
+class _Cleaned(NamedTuple):
+    function: Function
+    used: list[bool]
+    """For each of the original's parameters, whether it is still one."""
+    has_effects: bool
+
+
+def remove_dead_code(kernel: Function) -> Function:
+    """Drop whatever cannot be observed."""
+    done: dict[Function, _Cleaned] = {}
+    for function in kernel.reachable():
+        done[function] = _Sweep(done).run(function, keep_params=function is kernel)
+    return done[kernel].function
+
+
+class _Sweep:
+    """Marks what is needed in one function, over a graph whose nodes are ops and values."""
+
+    def __init__(self, callees: dict[Function, _Cleaned]) -> None:
+        self._callees = callees
+        self._needs: dict[Any, list[Any]] = defaultdict(list)
+        self._roots: list[Op] = []
+        self._targets: dict[Any, Op] = {}
+        self._live: set[Any] = set()
+        self._has_effects = False
+
+    def run(self, function: Function, keep_params: bool) -> _Cleaned:
+        self._connect(function.body, None)
+        pending: list[Any] = [*self._roots, *(function.body.params if keep_params else ())]
+        while pending:
+            node = pending.pop()
+            if node not in self._live and not isinstance(node, Const):
+                self._live.add(node)
+                pending += self._needs.get(node, ())
+        body = self._region(function.body, None, 0)
+        used = [param in self._live for param in function.body.params]
+        cleaned = Function(function.name, body, function.results, function.inline)
+        return _Cleaned(cleaned, used, self._has_effects)
+
+    def _connect(self, region: Region, owner: Op | None) -> None:
+        needs = self._needs
+        for op in region.ops:
+            if owner is not None:
+                needs[op].append(owner)
+            for result in op.results:
+                needs[result].append(op)
+            if op.regions:
+                self._connect_nested(op)
+            elif op.kind in ("yield", "continue", "exit"):
+                target = self._target(op, owner)
+                needs[target].append(op)
+                for receiver, arg in zip(self._receivers(op, target), op.args, strict=True):
+                    needs[receiver].append(arg)
+            else:
+                needs[op] += self._args(op)
+                effects = self._callees[op.attr].has_effects if op.kind == "call" else False
+                effects = effects or OPS[op.kind].effect in _NEEDED
+                self._has_effects |= effects
+                if effects or op.kind == "return":
+                    self._roots.append(op)
+
+    def _connect_nested(self, op: Op) -> None:
+        needs, body = self._needs, op.regions[0]
+        self._targets[op.attr] = op
+        controls = {"if": 1, "for": 3}.get(op.kind, 0)
+        needs[op] += op.args[:controls]
+        carried = body.params[op.kind == "for" :]
+        for param, first in zip(carried, op.args[controls:], strict=True):
+            needs[param].append(first)
+        if op.kind == "for":  # Its results are its carried values, so they stay or go together.
+            for param, result in zip(carried, op.results, strict=True):
+                needs[param].append(result)
+                needs[result].append(param)
+        for region in op.regions:
+            self._connect(region, op)
+
+    def _target(self, jump: Op, owner: Op | None) -> Op:
+        target = owner if jump.kind == "yield" else self._targets[jump.attr]
+        assert target is not None
+        return target
+
+    def _receivers(self, jump: Op, target: Op) -> tuple[Value, ...]:
+        again = jump.kind == "continue" and target.kind == "loop"
+        return target.regions[0].params if again else target.results
+
+    def _args(self, op: Op) -> tuple[Value, ...]:
+        if op.kind != "call":
+            return op.args
+        used = self._callees[op.attr].used
+        return tuple(arg for arg, keep in zip(op.args, used, strict=True) if keep)
+
+    def _kept(self, values: Iterable[Value], deciders: Iterable[Value]) -> tuple[Value, ...]:
+        return tuple(
+            v for v, decider in zip(values, deciders, strict=True) if decider in self._live
+        )
+
+    def _region(self, region: Region, owner: Op | None, fixed_params: int) -> Region:
+        rest = region.params[fixed_params:]
+        ops = [self._op(op, owner) for op in region.ops[:-1] if op in self._live]
+        params = (*region.params[:fixed_params], *self._kept(rest, rest))
+        return Region(params, [*ops, self._op(region.ops[-1], owner)])
+
+    def _op(self, op: Op, owner: Op | None) -> Op:
+        if op.regions:
+            controls, counter = {"if": (1, 0), "for": (3, 1)}.get(op.kind, (0, 0))
+            firsts = self._kept(op.args[controls:], op.regions[0].params[counter:])
+            regions = tuple(self._region(region, op, counter) for region in op.regions)
+            results = self._kept(op.results, op.results)
+            return Op(op.kind, op.args[:controls] + firsts, results, op.attr, regions, op.loc)
+        if op.kind in ("yield", "continue", "exit"):
+            args = self._kept(op.args, self._receivers(op, self._target(op, owner)))
+            return Op(op.kind, args, (), op.attr, (), op.loc)
+        if op.kind == "call":
+            callee = self._callees[op.attr].function
+            return Op("call", self._args(op), op.results, callee, (), op.loc)
+        if op.kind == "atomic" and op.attr == "add" and op.results[0] not in self._live:
+            return Op("accumulate", op.args, loc=op.loc)
+        return op

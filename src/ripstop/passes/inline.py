@@ -1,0 +1,60 @@
+"""Inlining.
+
+Assumes: no recursion. Guarantees: every remaining call goes to a function that is both large and
+called from several places, or that asked not to be inlined. Constants are folded again.
+
+Calls are kept where they save work, since a large kernel grows tenfold if fully inlined. The rest
+go, because checks can be hoisted to the launch only from the kernel's own body.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ripstop.base.location import Loc
+from ripstop.ir.builder import Builder
+from ripstop.ir.nodes import Function, Op, Region, Value
+from ripstop.ir.rewrite import Rewriter
+
+SMALL_OPS = 40
+"""A function of up to this many ops, counting what is inlined into it, is inlined everywhere."""
+
+
+def inline_calls(kernel: Function) -> Function:
+    """Inline the functions that are small or have a single caller."""
+    functions = kernel.reachable()
+    callees = {f: [op.attr for op in f.body.walk() if op.kind == "call"] for f in functions}
+    sites = Counter(callee for each in callees.values() for callee in each)
+    sizes: dict[Function, int] = {}
+    for function in functions:
+        size = sum(1 for _ in function.body.walk())
+        size += sum(sizes.get(callee, 0) for callee in callees[function])
+        worthwhile = size <= SMALL_OPS or sites[function] == 1
+        if function.inline or (function.inline is None and worthwhile):
+            sizes[function] = size
+    return _Inliner(Builder(Region()), None, set(sizes), {}).function(kernel)
+
+
+class _Inliner(Rewriter):
+    def __init__(
+        self,
+        builder: Builder,
+        site: Loc | None,
+        chosen: set[Function],
+        kept: dict[Function, Function],
+    ) -> None:
+        super().__init__(builder, site)
+        self._chosen = chosen
+        self._kept = kept
+
+    def rewrite(self, op: Op, args: tuple[Value, ...]) -> Sequence[Value]:
+        if op.kind != "call":
+            return super().rewrite(op, args)
+        callee, builder = op.attr, self.builder
+        if callee in self._chosen:
+            return _Inliner(builder, builder.loc, self._chosen, self._kept).inline(callee, args)
+        if callee not in self._kept:
+            separate = _Inliner(Builder(Region()), None, self._chosen, self._kept)
+            self._kept[callee] = separate.function(callee)
+        return builder.op("call", args, self._kept[callee])

@@ -1,0 +1,1 @@
+"""Arrays, kernels and launches: what a program does on the host."""

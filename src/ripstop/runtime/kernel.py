@@ -1,0 +1,223 @@
+"""`@kernel`, and finding the plan that serves a launch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, overload
+
+from ripstop.base.errors import LaunchError, also
+from ripstop.base.limits import MAX_BLOCK_DIM
+from ripstop.base.settings import check_level, config, parsed, whole
+from ripstop.compiler.pipeline import Compilation, Options
+from ripstop.device.base import Device
+from ripstop.frontend.captures import Captures
+from ripstop.frontend.definition import MISSING, Definition
+from ripstop.runtime.arguments import argument_type
+from ripstop.runtime.modules import Module, get_module
+from ripstop.runtime.plan import Plan
+from ripstop.toolchain.result import CodeOptions
+from ripstop.types.annotations import as_type
+from ripstop.types.model import Type
+
+_MOST_PLANS = 64
+"""Plans that one kernel keeps for captured values and settings that may come back."""
+
+
+class Kernel:
+    """A Python function that `launch` runs once for each index. It compiles at its first launch."""
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        key: str | None = None,
+        module: Module | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._definition = Definition(func)
+        functools.update_wrapper(self, func, updated=())
+        self.func = func
+        self.key = key or func.__name__
+        self.module = module or get_module(func.__module__)
+        self.options = _checked(dict(options or {}))
+        self._pinned: tuple[Type, ...] | None = None
+        self._captures: Captures | None = None
+        self._epoch = -1
+        self._current: dict[Any, Plan] = {}
+        self._plans: dict[Any, Plan] = {}
+
+    @functools.cached_property
+    def _declared(self) -> tuple[Type, ...]:
+        definition, types = self._definition, []
+        for param in definition.params:
+            if param.type is None or param.by_ref:
+                raise definition.error(f"a kernel's parameter cannot be '{param}'")
+            types.append(param.type)
+        return self._pinned or tuple(types)
+
+    @functools.cached_property
+    def is_generic(self) -> bool:
+        """Whether the types of its parameters come from the arguments of each launch."""
+        return any(kind.generic for kind in self._declared)
+
+    def complete(self, args: Sequence[Any]) -> Sequence[Any]:
+        """A launch's arguments, with the defaults of those that were left out."""
+        params = self._definition.params
+        missing = [param for param in params[len(args) :] if param.default is MISSING]
+        if len(args) > len(params) or missing:
+            names = ", ".join(param.name for param in params)
+            detail = f"; '{missing[0].name}' is missing" if missing else ""
+            raise also(LaunchError, TypeError)(
+                f"kernel '{self.key}' takes {len(params)} arguments ({names}), but the launch "
+                f"gave {len(args)}{detail}"
+            )
+        return [*args, *(param.default for param in params[len(args) :])]
+
+    def plan(self, device: Device, args: Sequence[Any]) -> Plan:
+        """What launches this kernel on a device, as its captured values and settings are now."""
+        captures = self._captures
+        if captures is None or self._epoch != config._epoch or captures.changed():
+            self._current = {}
+            self._epoch, self._captures = config._epoch, Captures(self._definition)
+        key = (device.alias, self._types(args)) if self.is_generic else device.alias
+        return self._current.get(key) or self._current.setdefault(key, self._plan(device, args))
+
+    def compilation(self, args: Sequence[Any] = ()) -> Compilation:
+        """This kernel as the compiler sees it now. `args` give a generic kernel its types."""
+        return self._compilation(Captures(self._definition), args)
+
+    def _compilation(self, captures: Captures, args: Sequence[Any]) -> Compilation:
+        chosen = self.module.options | {k: v for k, v in self.options.items() if v is not None}
+        options = Options(
+            chosen["checks"] or config.checks,
+            config.max_unroll if chosen["max_unroll"] is None else chosen["max_unroll"],
+            config.serial,
+            chosen.get("launch_bounds", ()),
+            CodeOptions(chosen["fast_math"], chosen["fuse_fp"], chosen.get("cuda_max_registers")),
+        )
+        return Compilation(self._definition, self.key, self._types(args), captures, options)
+
+    def _plan(self, device: Device, args: Sequence[Any]) -> Plan:
+        assert self._captures is not None
+        compilation = self._compilation(self._captures, args)
+        how = config.llvm_cuda if device.is_cuda else config.cpu_threads
+        token = self._captures.tokens[self._definition]
+        key = (device, how, config.clang, token, compilation.types, compilation.options)
+        plan = self._plans.pop(key, None) or Plan(compilation, device)
+        self._plans[key] = plan
+        if len(self._plans) > _MOST_PLANS:
+            self._plans.pop(next(iter(self._plans)), None)
+        return plan
+
+    def _types(self, args: Sequence[Any]) -> tuple[Type, ...]:
+        if not self.is_generic:
+            return self._declared
+        triples = zip(self._definition.params, self._declared, self.complete(args), strict=True)
+        return tuple(argument_type(self.key, p.name, kind, arg) for p, kind, arg in triples)
+
+    def specialised(self, arg_types: Mapping[str, Any] | Sequence[Any]) -> Kernel:
+        """This generic kernel with fixed types, given by name or for every parameter in order."""
+        names = [param.name for param in self._definition.params]
+        if not isinstance(arg_types, Mapping):
+            if len(arg_types) != len(names):
+                raise TypeError(
+                    f"kernel '{self.key}' needs {len(names)} types, not {len(arg_types)}"
+                )
+            arg_types = dict(zip(names, arg_types, strict=True))
+        for name in set(arg_types) - set(names):
+            raise TypeError(f"kernel '{self.key}' has no parameter '{name}'")
+        types = []
+        for name, declared in zip(names, self._declared, strict=True):
+            types.append(as_type(arg_types.get(name, declared)))
+            if types[-1].generic or not declared.accepts(types[-1]):
+                problem = f"needs a concrete type that fits {declared}, not {types[-1]}"
+                raise TypeError(f"parameter '{name}' of kernel '{self.key}' {problem}")
+        made = Kernel(self.func, self.key, self.module, self.options)
+        made._definition, made._pinned = self._definition, tuple(types)
+        return made
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            f"'{self.key}' is a kernel, so it is launched, not called: "
+            f"wp.launch({self.key}, dim=..., inputs=[...])"
+        )
+
+    _rs_not_callable = "a kernel cannot be called from another; make it a @wp.func"
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.key}>"
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    bounds = options.get("launch_bounds")
+    if bounds is not None:
+        bounds = tuple(bounds) if isinstance(bounds, tuple | list) else (bounds,)
+        if len(bounds) not in (1, 2):
+            raise ValueError(
+                f"launch_bounds is a block size, or (block size, blocks), not {bounds}"
+            )
+        limits = (whole(1, MAX_BLOCK_DIM), whole(1, 32))
+        options["launch_bounds"] = tuple(map(parsed, ["launch_bounds"] * 2, limits, bounds))
+    if options.get("cuda_max_registers") is not None:
+        if bounds is not None:
+            raise ValueError("a kernel takes launch_bounds or cuda_max_registers, not both")
+        parsed("cuda_max_registers", whole(16, 255), options["cuda_max_registers"])
+    if options.get("checks") is not None:
+        parsed("checks", check_level, options["checks"])
+    return options
+
+
+@overload
+def kernel(f: Callable[..., Any], /, **options: Any) -> Kernel: ...
+@overload
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    f: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    checks: str | None = None,
+    launch_bounds: int | tuple[int, ...] | None = None,
+    cuda_max_registers: int | None = None,
+    module: Module | str | None = None,
+    module_options: Mapping[str, Any] | None = None,
+    enable_backward: bool | None = None,
+    grid_stride: bool | None = None,
+    enable_cuda_smem_spilling: bool | None = None,
+) -> Any:
+    """Make a function a kernel. Each of its parameters needs a type annotation.
+
+    `checks` overrides `config.checks`. `launch_bounds` is the largest block that it will be
+    launched with, or that and the fewest blocks to keep on each multiprocessor. `module` names the
+    group whose options it takes; "unique" gives it its own, which `module_options` then sets.
+    `grid_stride` and `enable_cuda_smem_spilling` have nothing to do here.
+    """
+    options = {"checks": checks, "launch_bounds": launch_bounds}
+    options |= {"cuda_max_registers": cuda_max_registers, "enable_backward": enable_backward}
+    if module_options is not None and module != "unique":
+        raise ValueError("module_options needs module='unique'; or use wp.set_module_options")
+
+    def decorate(python: Callable[..., Any]) -> Kernel:
+        group = module
+        if isinstance(group, str):
+            group = Module(name or python.__name__) if group == "unique" else get_module(group)
+            group.set_options(module_options or {})
+        return Kernel(python, name, group, options)
+
+    return decorate if f is None else decorate(f)
+
+
+def overload_kernel(
+    kernel: Kernel | Callable[..., Any], arg_types: Mapping[str, Any] | Sequence[Any] | None = None
+) -> Kernel:
+    """A generic kernel with fixed types. As a decorator, it reads them from a stub of that name.
+
+    Nothing needs this: a generic kernel takes its types from the arguments of each launch.
+    """
+    if isinstance(kernel, Kernel):
+        return kernel.specialised(arg_types or {})
+    stub = Definition(kernel)
+    generic = stub.shadowed()
+    if not isinstance(generic, Kernel):
+        raise TypeError(f"there is no kernel named '{stub.name}' to overload")
+    generic.specialised([param.type for param in stub.params])
+    return generic

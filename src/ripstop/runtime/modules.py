@@ -1,0 +1,81 @@
+"""Modules: named groups of kernels that share options. Each kernel still compiles on its own."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from ripstop.base.errors import suggest
+from ripstop.base.settings import check_level, flag, parsed, settings_changed, whole
+
+# name: (parser, default). A default of None defers to `config`.
+_HONOURED: dict[str, tuple[Callable[[Any], Any], Any]] = {
+    "checks": (check_level, None),
+    "max_unroll": (whole(0, 4096), None),
+    "fast_math": (flag, False),
+    "fuse_fp": (flag, True),
+}
+_ACCEPTED: dict[str, Any] = {
+    "enable_backward": True,
+    "block_dim": 256,
+    **dict.fromkeys(("lineinfo", "compile_time_trace", "strip_hash"), False),
+    **dict.fromkeys(("enable_mathdx_gemm", "enable_mathdx_solver", "enable_mathdx_fft")),
+    **dict.fromkeys(("cuda_output", "mode", "optimization_level", "cpu_compiler_flags")),
+    "default_grid_stride": None,
+}
+"""Warp's options that have nothing to do here."""
+
+
+class Module:
+    """Options that a group of kernels share. By default the group is a Python module."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.options = {option: default for option, (_, default) in _HONOURED.items()} | _ACCEPTED
+
+    def set_options(self, options: Mapping[str, Any]) -> None:
+        """Change options. Nothing changes if any of them is invalid."""
+        changes = dict(options)
+        for name, value in changes.items():
+            if name not in self.options:
+                raise ValueError(
+                    f"there is no module option '{name}'.{suggest(name, self.options)}"
+                )
+            if name in _HONOURED and value is not None:
+                changes[name] = parsed(f"the option {name}", _HONOURED[name][0], value)
+        if any(self.options[name] != value for name, value in changes.items()):
+            self.options.update(changes)
+            settings_changed()
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name}>"
+
+
+_modules: dict[str, Module] = {}
+
+
+def get_module(name: str) -> Module:
+    """The module with this name, which is made if it is new."""
+    return _modules.get(name) or _modules.setdefault(name, Module(name))
+
+
+def _named(module: Module | ModuleType | str | None) -> Module:
+    if isinstance(module, Module):
+        return module
+    if module is None:
+        return get_module(sys._getframe(2).f_globals.get("__name__", "__main__"))
+    return get_module(module if isinstance(module, str) else module.__name__)
+
+
+def set_module_options(
+    options: Mapping[str, Any], module: Module | ModuleType | str | None = None
+) -> None:
+    """Set options for the kernels of a module, by default the caller's."""
+    _named(module).set_options(options)
+
+
+def get_module_options(module: Module | ModuleType | str | None = None) -> dict[str, Any]:
+    """The options of a module, by default the caller's."""
+    return dict(_named(module).options)

@@ -1,0 +1,167 @@
+"""The two CUDA compilers. Both make cubins, and neither needs a GPU or a driver.
+
+A cubin is loaded rather than PTX because a driver refuses PTX from a toolkit newer than itself.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import platform
+from typing import Any
+
+from ripstop.base.errors import Error
+from ripstop.toolchain import clang
+from ripstop.toolchain.result import Binary, BuildFailure, CodeOptions, Resources, warnings_in
+
+INSTALL_ADVICE = "Install Ripstop's `cuda` extra: pip install 'ripstop[cuda]'."
+
+# The oldest PTX version that knows each architecture and takes more than 4 KB of arguments.
+_PTX_VERSIONS = {100: 86, 101: 86, 103: 88, 110: 90, 120: 87, 121: 88, 88: 90}
+
+
+@functools.cache
+def _library(name: str, probe: str) -> tuple[Any, tuple[int, ...]]:
+    """A module of `cuda.bindings` whose shared library loads, and that library's version."""
+    try:
+        module = importlib.import_module(f"cuda.bindings.{name}")
+        answer = getattr(module, probe)()
+    except (ImportError, RuntimeError, OSError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise Error(f"NVIDIA's {name} is not available ({reason}). {INSTALL_ADVICE}") from None
+    return module, tuple(map(int, answer[-2:]))
+
+
+def nvrtc_version() -> tuple[int, ...]:
+    """NVRTC's major and minor version. Raises Error if it is missing."""
+    return _library("nvrtc", "nvrtcVersion")[1]
+
+
+def assembler_version() -> tuple[int, ...]:
+    """nvJitLink's major and minor version. Raises Error if it is missing."""
+    return _library("nvjitlink", "version")[1]
+
+
+@functools.cache
+def libdevice() -> str:
+    """The path of CUDA's math library, from a wheel or a toolkit. Raises Error if it is missing."""
+    try:
+        return str(importlib.import_module("cuda.pathfinder").find_bitcode_lib("device"))
+    except (ImportError, RuntimeError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise Error(f"NVIDIA's libdevice is not available ({reason}). {INSTALL_ADVICE}") from None
+
+
+class Nvrtc:
+    """NVIDIA's run-time compiler, in this process."""
+
+    dialect = "nvrtc"
+
+    def __init__(self, arch: int) -> None:
+        self.arch = arch
+
+    def flags(self, options: CodeOptions) -> list[str]:
+        """NVRTC's arguments."""
+        flags = [f"--gpu-architecture=sm_{self.arch}", "--std=c++17", "--ptxas-options=-v"]
+        flags += [f"--fmad={'true' if options.fuse_fp else 'false'}"]
+        flags += ["--diag-error=117,940"]  # a missing return value
+        # Unused and unreachable code, constant comparisons, and jumps past a declaration.
+        flags += ["--diag-suppress=111,128,177,186,514,546,550"]
+        if nvrtc_version() >= (12, 9):
+            flags += ["--no-cache"]  # A hit in NVRTC's own cache would lose the statistics.
+        flags += ["--use_fast_math"] if options.fast_math else []
+        return flags + (
+            [f"--maxrregcount={options.max_registers}"] if options.max_registers else []
+        )
+
+    def identity(self, options: CodeOptions) -> str:
+        """Everything but the source that decides the binary."""
+        return repr(("nvrtc", nvrtc_version(), self.flags(options)))
+
+    def build(self, source: str, options: CodeOptions) -> Binary:
+        """Compile to a cubin. Raises BuildFailure."""
+        api, _ = _library("nvrtc", "nvrtcVersion")
+
+        def call(name: str, *args: Any) -> Any:
+            status, *results = getattr(api, name)(*args)
+            if status != api.nvrtcResult.NVRTC_SUCCESS:
+                raise Error(f"{name} failed with {status.name}")
+            return results[0] if results else None
+
+        def fetch(what: str) -> bytes:
+            buffer = bytearray(call(f"nvrtcGet{what}Size", program))
+            call(f"nvrtcGet{what}", program, buffer)
+            return bytes(buffer)
+
+        program = call(
+            "nvrtcCreateProgram", source.encode(errors="replace"), b"kernel.cu", 0, [], []
+        )
+        try:
+            flags = [flag.encode() for flag in self.flags(options)]
+            (status,) = api.nvrtcCompileProgram(program, len(flags), flags)
+            log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
+            if status != api.nvrtcResult.NVRTC_SUCCESS:
+                raise BuildFailure("NVRTC", int(status), log.strip())
+            ptx = fetch("PTX").decode().rstrip("\0")
+            return Binary(fetch("CUBIN"), warnings_in(log), ptx, Resources.parse(log))
+        finally:
+            call("nvrtcDestroyProgram", program)
+
+
+class ClangCuda:
+    """Clang makes PTX, and nvJitLink assembles it."""
+
+    dialect = "clang"
+
+    def __init__(self, arch: int) -> None:
+        self.arch = arch
+
+    def flags(self, options: CodeOptions) -> list[str]:
+        """The arguments of `clang -cc1`. Its driver would look for a whole CUDA toolkit."""
+        flags = ["-cc1", "-triple", "nvptx64-nvidia-cuda", "-fcuda-is-device"]
+        flags += ["-aux-triple", f"{platform.machine()}-unknown-linux-gnu"]
+        flags += ["-target-cpu", f"sm_{self.arch}"]
+        flags += ["-target-feature", f"+ptx{_PTX_VERSIONS.get(self.arch, 81)}"]
+        flags += ["-O3", "-funroll-loops", "-vectorize-slp", "-relaxed-aliasing"]
+        flags += [*clang.COMMON_FLAGS, "-fbracket-depth", "4096"]
+        flags += [f"-ffp-contract={'fast' if options.fuse_fp else 'off'}"]
+        if options.fast_math:
+            flags += ["-fapprox-func", "-freciprocal-math", "-fdenormal-fp-math-f32=preserve-sign"]
+        return flags
+
+    def identity(self, options: CodeOptions) -> str:
+        """Everything but the source that decides the binary."""
+        return repr((clang.identity(), assembler_version(), self.flags(options), options))
+
+    def build(self, source: str, options: CodeOptions) -> Binary:
+        """Compile to a cubin. Raises BuildFailure."""
+        flags = [*self.flags(options), "-mlink-builtin-bitcode", libdevice()]
+        ptx, log = clang.run(
+            "clang", [*flags, "-S", "-x", "cuda", "-", "-o", "-"], source.encode(errors="replace")
+        )
+        image, report = self._assemble(ptx, options)
+        return Binary(image, warnings_in(log + report), ptx.decode(), Resources.parse(report))
+
+    def _assemble(self, ptx: bytes, options: CodeOptions) -> tuple[bytes, str]:
+        api, _ = _library("nvjitlink", "version")
+
+        def fetch(what: str) -> bytes:
+            buffer = bytearray(getattr(api, f"get_{what}_size")(linker))
+            getattr(api, f"get_{what}")(linker, buffer)
+            return bytes(buffer)
+
+        flags = [f"-arch=sm_{self.arch}", "-Xptxas=-v", "-no-cache"]
+        flags += [f"-maxrregcount={options.max_registers}"] if options.max_registers else []
+        try:
+            linker = api.create(len(flags), flags)
+        except api.nvJitLinkError as error:
+            raise BuildFailure("nvJitLink", int(error.status), f"{error}: {flags}") from None
+        try:
+            api.add_data(linker, api.InputType.PTX, ptx, len(ptx), "kernel.ptx")
+            api.complete(linker)
+            return fetch("linked_cubin"), fetch("info_log").decode(errors="replace")
+        except api.nvJitLinkError as error:
+            log = fetch("error_log").decode(errors="replace").strip("\0\n ")
+            raise BuildFailure("nvJitLink", int(error.status), log) from None
+        finally:
+            api.destroy(linker)

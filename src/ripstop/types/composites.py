@@ -1,0 +1,323 @@
+"""Vectors, matrices, quaternions and transforms as Python values."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from ripstop.types import arithmetic, model
+from ripstop.types.annotations import as_type
+from ripstop.types.model import Composite, Scalar
+from ripstop.types.scalars import CLASSES, checked, to_python
+
+LIBRARY: dict[str, Callable[..., Any]] = {}
+"""Operators that the kernel library defines, such as the product of two quaternions."""
+
+
+def flatten(values: Iterable[Any]) -> list[Any]:
+    """The numbers in nested sequences, in order."""
+    numbers: list[Any] = []
+    for value in values:
+        if isinstance(value, CompositeValue):
+            numbers += value._items
+        elif isinstance(value, np.ndarray):
+            numbers += value.ravel().tolist()
+        elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
+            numbers += flatten(value)
+        else:
+            numbers.append(value)
+    return numbers
+
+
+def _component(index: int) -> Any:
+    return property(lambda self: self[index], lambda self, value: self.__setitem__(index, value))
+
+
+def _elementwise(rule: Callable[..., Any], *, scalars: bool, same: bool) -> tuple[Any, Any]:
+    """An operator and its reflection, given which kinds of second operand it takes."""
+
+    def apply(self: CompositeValue, other: Any, reflected: bool = False) -> Any:
+        if same and isinstance(other, CompositeValue) and other._rs_type is self._rs_type:
+            others = other._items
+        elif scalars and isinstance(other, int | float | np.number):
+            others = [checked(self._scalar, other)] * self._length_
+        else:
+            return NotImplemented
+        left, right = (others, self._items) if reflected else (self._items, others)
+        kind = self._scalar
+        return self._make([kind.wrap(rule(kind, a, b)) for a, b in zip(left, right, strict=True)])
+
+    return apply, lambda self, other: apply(self, other, True)
+
+
+class CompositeValue:
+    """A fixed number of scalars of one type, in row-major order."""
+
+    _rs_type: ClassVar[Composite]
+    _scalar: ClassVar[Scalar]
+    _length_: ClassVar[int]
+    _shape_: ClassVar[tuple[int, ...]]
+    _wp_scalar_type_: ClassVar[Any]
+    _type_: ClassVar[Any]
+    _items: list[Any]
+
+    def __init_subclass__(cls, of: Composite | None = None) -> None:
+        if of is None:
+            return
+        cls._rs_type, cls._length_, cls._shape_ = of, of.length, of.shape
+        cls._wp_scalar_type_, cls.__module__ = CLASSES.get(of.dtype, Any), "ripstop"
+        if isinstance(of.dtype, Scalar):
+            cls._scalar, cls._type_ = of.dtype, CLASSES[of.dtype]._type_
+        CLASSES.setdefault(of, cls)
+
+    def __init__(self, *args: Any) -> None:
+        if self._rs_type.generic:
+            raise TypeError(f"{self._rs_type} is generic, so it has no values of its own")
+        numbers = flatten(args) if args else [0] * self._length_
+        if len(args) == len(numbers) == 1:
+            numbers *= self._length_
+        if len(numbers) != self._length_:
+            raise ValueError(
+                f"{self._rs_type} holds {self._length_} numbers, but {len(numbers)} were given"
+            )
+        self._items = [self._element(number) for number in numbers]
+
+    @classmethod
+    def _element(cls, number: Any) -> Any:
+        if cls._scalar.is_int and isinstance(number, float):
+            number = int(number)
+        return checked(cls._scalar, number)
+
+    @classmethod
+    def _make(cls, items: list[Any]) -> Self:
+        made = object.__new__(cls)
+        made._items = items
+        return made
+
+    @classmethod
+    def from_ptr(cls, ptr: int) -> Self:
+        """A copy of the value at a host address."""
+        if not ptr:
+            raise ValueError(f"cannot read a {cls._rs_type} from a null pointer")
+        data = ctypes.string_at(ptr, cls._rs_type.size)
+        return cls._make(
+            [cls._scalar.unpack(data, at) for at in range(0, len(data), cls._scalar.size)]
+        )
+
+    def _select(self, key: Any) -> tuple[list[int], tuple[int, ...]]:
+        """The positions that an index selects, and their shape."""
+        keys = key if isinstance(key, tuple) else (key,)
+        if len(keys) > len(self._shape_):
+            raise IndexError(f"{len(keys)} indices are too many for a {self._rs_type}")
+        keys += (slice(None),) * (len(self._shape_) - len(keys))
+        positions, shape = [0], []
+        for part, length in zip(keys, self._shape_, strict=True):
+            if isinstance(part, slice):
+                picked = list(range(length)[part])
+                shape.append(len(picked))
+            elif -length <= operator.index(part) < length:
+                picked = [operator.index(part) % length]
+            else:
+                raise IndexError(f"index {part} is out of range for a {self._rs_type}")
+            positions = [start * length + at for start in positions for at in picked]
+        return positions, tuple(shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        positions, shape = self._select(key)
+        if not shape:
+            return to_python(self._scalar, self._items[positions[0]])
+        kind = "vector" if len(shape) == 1 else "matrix"
+        cls = class_of(model.composite(kind, shape, self._scalar))
+        return cls._make([self._items[at] for at in positions])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        positions, _ = self._select(key)
+        numbers = flatten([value])
+        if not isinstance(value, Iterable):
+            numbers *= len(positions)
+        if len(numbers) != len(positions):
+            raise ValueError(f"cannot put {len(numbers)} numbers in {len(positions)} places")
+        for at, number in zip(positions, [self._element(n) for n in numbers], strict=True):
+            self._items[at] = number
+
+    def __len__(self) -> int:
+        return self._shape_[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __bytes__(self) -> bytes:
+        return b"".join(map(self._scalar.pack, self._items))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        own = "float32" if self._scalar is model.BFLOAT16 else self._scalar.name
+        return np.array(self._items, dtype=dtype or own).reshape(self._shape_)
+
+    def __copy__(self) -> Self:
+        return self._make(list(self._items))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._rs_type.kind, self._shape_, self._wp_scalar_type_, self._items)
+
+    def __eq__(self, other: object) -> Any:
+        return isinstance(other, Iterable) and flatten([other]) == self._items
+
+    def __str__(self) -> str:
+        rows = self.__array__().tolist()
+        return "[" + (",\n " if len(self._shape_) > 1 else ", ").join(map(str, rows)) + "]"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.__array__().tolist()})"
+
+    def __pos__(self) -> Self:
+        return self.__copy__()
+
+    def __neg__(self) -> Self:
+        return self._make([self._scalar.wrap(-item) for item in self._items])
+
+    def __invert__(self) -> Self:
+        return self._make([self._scalar.wrap(~item) for item in self._items])
+
+    def __mul__(self, other: Any) -> Any:
+        return self @ other if isinstance(other, CompositeValue) else self.__rmul__(other)
+
+    def __matmul__(self, other: Any) -> Any:
+        return LIBRARY["mul"](self, other) if isinstance(other, CompositeValue) else NotImplemented
+
+    __rmul__: Callable[[Any, Any], Any]
+    __rmul__ = _elementwise(lambda _, a, b: a * b, scalars=True, same=False)[1]
+    __add__, __radd__ = _elementwise(lambda _, a, b: a + b, scalars=False, same=True)
+    __sub__, __rsub__ = _elementwise(lambda _, a, b: a - b, scalars=False, same=True)
+    __truediv__, __rtruediv__ = _elementwise(arithmetic.divide, scalars=True, same=False)
+    __mod__, __rmod__ = _elementwise(arithmetic.remainder, scalars=True, same=True)
+    __and__, __rand__ = _elementwise(lambda _, a, b: a & b, scalars=True, same=True)
+    __or__, __ror__ = _elementwise(lambda _, a, b: a | b, scalars=True, same=True)
+    __xor__, __rxor__ = _elementwise(lambda _, a, b: a ^ b, scalars=True, same=True)
+    __lshift__, __rlshift__ = _elementwise(arithmetic.shift_left, scalars=True, same=True)
+    __rshift__, __rrshift__ = _elementwise(arithmetic.shift_right, scalars=True, same=True)
+
+
+class VectorValue(CompositeValue):
+    """A vector. One number fills every component."""
+
+    x, y, z, w = map(_component, range(4))
+
+
+class QuaternionValue(CompositeValue):
+    """A quaternion, stored as (x, y, z, w)."""
+
+    x, y, z, w = map(_component, range(4))
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        parts = [named.pop(name, 0.0) for name in "xyzw"[len(args) :]] if named else []
+        if named:
+            raise TypeError(f"a quaternion has no component '{next(iter(named))}' left to set")
+        super().__init__(*args, *parts)
+
+
+class MatrixValue(CompositeValue):
+    """A row-major matrix. One number fills every entry, and `m[i]` is a copy of a row."""
+
+    def get_row(self, row: int) -> Any:
+        """A row, as a vector."""
+        return self[row]
+
+    def get_col(self, column: int) -> Any:
+        """A column, as a vector."""
+        return self[:, column]
+
+    def set_row(self, row: int, values: Any) -> None:
+        """Replace a row."""
+        self[row] = values
+
+    def set_col(self, column: int, values: Any) -> None:
+        """Replace a column."""
+        self[:, column] = values
+
+
+class TransformValue(CompositeValue):
+    """A rigid transform: a translation `p`, then a rotation `q`."""
+
+    def __init__(self, *args: Any, p: Any = None, q: Any = None) -> None:
+        if len(args) == 1 and len(flatten(args)) == 3:
+            p, args = args[0], ()
+        if args and (p is not None or q is not None):
+            raise TypeError("give a transform seven numbers, or p and q, but not both")
+        super().__init__(*args or ((0, 0, 0) if p is None else p, (0, 0, 0, 1) if q is None else q))
+
+    @property
+    def p(self) -> Any:
+        """The translation."""
+        return self[:3]
+
+    @p.setter
+    def p(self, value: Any) -> None:
+        self[:3] = value
+
+    @property
+    def q(self) -> Any:
+        """The rotation."""
+        return quaternion(self._scalar)._make(self._items[3:])
+
+    @q.setter
+    def q(self, value: Any) -> None:
+        self[3:] = value
+
+
+_BASES = {
+    "vector": VectorValue,
+    "matrix": MatrixValue,
+    "quaternion": QuaternionValue,
+    "transform": TransformValue,
+}
+
+
+def class_of(kind: model.Type) -> Any:
+    """The Python class of a scalar, composite or struct type. Other types stand for themselves."""
+    if kind not in CLASSES and isinstance(kind, Composite) and kind.kind in _BASES:
+        type(kind.name, (_BASES[kind.kind],), {}, of=kind)
+    return CLASSES.get(kind, kind)
+
+
+V = TypeVar("V", bound=CompositeValue)
+
+
+def _class(_: type[V], kind: str, shape: Iterable[Any], dtype: Any) -> type[V]:
+    element = as_type(dtype)
+    sizes = tuple(0 if n is Any else operator.index(n) for n in shape)
+    if not isinstance(element, Scalar | model.Pattern):
+        raise TypeError(f"a {kind} holds scalars, not {element}")
+    if min(sizes) < 0:
+        raise ValueError(f"a {kind} cannot have the shape {sizes}")
+    cls: type[V] = class_of(model.composite(kind, sizes, element))
+    return cls
+
+
+def vector(length: int, dtype: Any) -> type[VectorValue]:
+    """The class of vectors with `length` components of `dtype`."""
+    return _class(VectorValue, "vector", (length,), dtype)
+
+
+def matrix(shape: tuple[int, int], dtype: Any) -> type[MatrixValue]:
+    """The class of matrices with this `(rows, columns)` and entries of `dtype`."""
+    if len(shape) != 2:
+        raise ValueError(f"a matrix has rows and columns, not the shape {shape}")
+    return _class(MatrixValue, "matrix", shape, dtype)
+
+
+def quaternion(dtype: Any = Any) -> type[QuaternionValue]:
+    """The class of quaternions of `dtype`."""
+    return _class(QuaternionValue, "quaternion", (4,), dtype)
+
+
+def transformation(dtype: Any = Any) -> type[TransformValue]:
+    """The class of rigid transforms of `dtype`."""
+    return _class(TransformValue, "transform", (7,), dtype)
+
+
+def _unpickle(kind: str, shape: tuple[int, ...], dtype: Any, items: list[Any]) -> CompositeValue:
+    return _class(CompositeValue, kind, shape, dtype)._make(list(items))

@@ -1,0 +1,174 @@
+"""`@wp.struct`, and struct values in plain Python."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import sys
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+
+from ripstop.base.errors import suggest
+from ripstop.types import model
+from ripstop.types.annotations import as_type, type_of
+from ripstop.types.composites import CompositeValue, class_of
+from ripstop.types.model import Array, Composite, IndexedArray, Scalar, Struct, Type
+from ripstop.types.scalars import CLASSES, checked, to_python
+
+
+class Member(NamedTuple):
+    """A field as the class declared it."""
+
+    label: str
+    type: Any
+
+
+class StructValue:
+    """The base of `@wp.struct` classes. Fields start at zero, and arrays at None."""
+
+    _rs_type: ClassVar[Struct]
+    vars: ClassVar[dict[str, Member]]
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        fields = self._rs_type.fields
+        if len(args) > len(fields):
+            raise TypeError(f"{self._rs_type} has {len(fields)} fields, but got {len(args)} values")
+        self.__dict__.update((name, zero(field.type)) for name, field in fields.items())
+        for name, value in (*zip(fields, args, strict=False), *named.items()):
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        fields = self._rs_type.fields
+        if name not in fields:
+            raise AttributeError(f"{self._rs_type} has no field '{name}'.{suggest(name, fields)}")
+        try:
+            self.__dict__[name] = coerce(fields[name].type, value)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise type(error)(f"field '{name}' of {self._rs_type}: {error}") from None
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.__dict__.items())
+        return f"{type(self).__name__}({fields})"
+
+    @classmethod
+    def numpy_dtype(cls) -> np.dtype[Any]:
+        """The NumPy structured dtype with this struct's layout."""
+        return numpy_dtype(cls._rs_type)
+
+    def numpy_value(self) -> tuple[Any, ...]:
+        """The fields as a tuple that NumPy can store in an array of `numpy_dtype()`."""
+        record = np.frombuffer(pack(self._rs_type, self, []), self.numpy_dtype())[0]
+        return cast("tuple[Any, ...]", record.item())
+
+    def to(self, device: Any) -> Self:
+        """A copy whose arrays are on `device`."""
+        moved = copy.copy(self)
+        for name, value in self.__dict__.items():
+            moved.__dict__[name] = value.to(device) if hasattr(value, "to") else copy.copy(value)
+        return moved
+
+
+C = TypeVar("C")
+
+
+def struct(cls: type[C], module: Any = None) -> type[C]:
+    """Make a class's annotated fields a value type that kernels and arrays can hold."""
+    declared: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        if base not in (StructValue, object):
+            scope = sys._getframe(1).f_locals
+            declared |= inspect.get_annotations(base, locals=scope, eval_str=True)
+    members = []
+    for name, annotation in declared.items():
+        try:
+            members.append((name, as_type(annotation)))
+        except TypeError as error:
+            raise TypeError(f"field '{name}' of struct {cls.__name__}: {error}") from None
+    kind = model.struct_type(cls.__name__, members)
+    namespace = {
+        "__module__": cls.__module__,
+        "__qualname__": cls.__qualname__,
+        "__doc__": cls.__doc__,
+        "_rs_type": kind,
+        "cls": cls,
+        "key": cls.__name__,
+        "vars": {name: Member(name, annotation) for name, annotation in declared.items()},
+    }
+    bases = (cls,) if issubclass(cls, StructValue) else (StructValue, cls)
+    CLASSES[kind] = made = type(cls.__name__, bases, namespace)
+    return made
+
+
+def zero(kind: Type) -> Any:
+    """The Python value of a field that nothing has set."""
+    if isinstance(kind, Scalar):
+        return to_python(kind, kind.wrap(0))
+    return None if isinstance(kind, Array | IndexedArray) else class_of(kind)()
+
+
+def coerce(kind: Type, value: Any) -> Any:
+    """`value` as a Python value of type `kind`. Raises if that would lose or invent anything."""
+    if isinstance(kind, Scalar):
+        return to_python(kind, checked(kind, value))
+    if isinstance(kind, Composite) and kind.kind != "fixedarray":
+        if isinstance(value, CompositeValue) and value._shape_ != kind.shape:
+            raise TypeError(f"expected {kind}, got {value._rs_type}")
+        return class_of(kind)(value)
+    if type_of(value) is kind or (value is None and isinstance(kind, Array | IndexedArray)):
+        return value
+    raise TypeError(f"expected {kind}, got {type_of(value) or type(value).__name__}")
+
+
+def pack(kind: Type, value: Any, arrays: list[tuple[int, Any]], offset: int = 0) -> bytes:
+    """The bytes of `value` as a `kind`. Each array in it is added to `arrays`, with its offset."""
+    if isinstance(kind, Scalar):
+        return kind.pack(checked(kind, value))
+    if type_of(value) is not kind:
+        value = coerce(kind, value)
+    if value is None:
+        return bytes(kind.size)
+    if isinstance(kind, Array):
+        arrays.append((offset, value))
+        return cast(bytes, value._rs_descriptor())
+    if not isinstance(kind, Struct):
+        return bytes(value)
+    members = value._rs_fields() if isinstance(kind, IndexedArray) else value.__dict__
+    data = bytearray(kind.size)
+    for name, member, start, _ in kind.fields.values():
+        data[start : start + member.size] = pack(member, members[name], arrays, offset + start)
+    return bytes(data)
+
+
+def unpack(kind: Type, data: bytes, offset: int = 0) -> Any:
+    """The Python value whose bytes start at `offset`. An array inside it comes back as None."""
+    if isinstance(kind, Scalar):
+        return to_python(kind, kind.unpack(data, offset))
+    if isinstance(kind, Composite) and isinstance(kind.dtype, Scalar):
+        places = range(offset, offset + kind.size, kind.dtype.size)
+        return class_of(kind)._make([kind.dtype.unpack(data, at) for at in places])
+    if isinstance(kind, Struct) and not isinstance(kind, IndexedArray):
+        values = [unpack(field.type, data, offset + field.offset) for field in kind.fields.values()]
+        return tuple(values) if isinstance(kind, model.Tuple) else class_of(kind)(*values)
+    return None
+
+
+def numpy_dtype(kind: Type) -> np.dtype[Any]:
+    """The NumPy dtype with the layout of `kind`. NumPy has no bfloat16, so that is raw uint16."""
+    if isinstance(kind, Scalar):
+        return np.dtype("uint16" if kind is model.BFLOAT16 else kind.name)
+    if isinstance(kind, Composite):
+        return np.dtype((numpy_dtype(kind.dtype), kind.shape))
+    if isinstance(kind, Array):
+        axes = (kind.ndim,)
+        return np.dtype([("data", "u8"), ("shape", "i8", axes), ("strides", "i8", axes)])
+    assert isinstance(kind, Struct), kind
+    fields = kind.fields.values()
+    return np.dtype(
+        {
+            "names": list(kind.fields),
+            "formats": [numpy_dtype(field.type) for field in fields],
+            "offsets": [field.offset for field in fields],
+            "itemsize": kind.size,
+        }
+    )
