@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import os
 import sys
 import warnings
@@ -51,14 +50,16 @@ class RipstopWarning(UserWarning):
 
 
 E = TypeVar("E", bound=Error)
+_combined: dict[tuple[type, type], type[Error]] = {}
 
 
 def also(base: type[E], natural: type[Exception] | None) -> type[E]:
     """The subclass of `base` that is also a `natural` Python exception, such as IndexError."""
-    return base if natural is None else cast("type[E]", _combine(base, natural))
+    if natural is not None and (base, natural) not in _combined:
+        _combined.setdefault((base, natural), _combine(base, natural))
+    return base if natural is None else cast("type[E]", _combined[base, natural])
 
 
-@functools.cache
 def _combine(base: type[Error], natural: type[Exception]) -> type[Error]:
     namespace = {
         "__module__": "ripstop",

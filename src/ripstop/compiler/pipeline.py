@@ -140,37 +140,42 @@ class Compilation:
 
     def build(self, compiler: Compiler, facts: Facts) -> Artefact:
         """A binary that is right for every launch of which `facts` hold."""
-        is_cuda, code = compiler.dialect != "cpu", self.options.code
-        if is_cuda and HEADER.size + self.layout.size > MAX_ARGUMENT_BYTES:
+        if compiler.dialect != "cpu" and HEADER.size + self.layout.size > MAX_ARGUMENT_BYTES:
             raise CompileError(
                 f"the arguments of kernel '{self.name}' take {HEADER.size + self.layout.size} "
                 f"bytes, and CUDA's limit is {MAX_ARGUMENT_BYTES}. Pass large values in arrays."
             )
-        sources = self.captures.sources
-        key = cache.key("variant", self._key, facts, compiler.identity(code))
+        key = cache.key("variant", self._key, facts, compiler.identity(self.options.code))
         known = self._load(key)
         binary = load_binary(known["binary"]) if known else None
-        if known is None or binary is None:
-            unit = self.generate(compiler.dialect, facts)
-            text, table = unit.headers + unit.code, reports.tabulate(unit, sources, facts.narrow)
-            found = {
-                "binary": binary_key(compiler, text, code),
-                "entry": unit.entry,
-                "table": table,
-            }
-            binary = None if known else load_binary(found["binary"])
-            if binary is None:
-                try:
-                    binary = compiler.build(text, code)
-                except BuildFailure as failure:
-                    raise reports.build_error(failure, is_cuda, self.name, table, sources) from None
-                target = f"{compiler.dialect} sm_{compiler.arch}" if is_cuda else "cpu"
-                store_binary(found["binary"], binary, self.name, target)
-            self._store(key, known := found)
+        if binary is None:
+            known, binary = self._compile(compiler, facts, missing=known and known["binary"])
+            self._store(key, known)
         if binary.warnings and known["table"]["snippets"]:
-            log = reports.explain_log(known["table"], sources, binary.warnings)
+            log = reports.explain_log(known["table"], self.captures.sources, binary.warnings)
             warn(f"the compiler has warnings for kernel '{self.name}':\n{log}")
         return Artefact(binary, known["entry"], known["table"])
+
+    def _compile(
+        self, compiler: Compiler, facts: Facts, missing: str | None
+    ) -> tuple[dict[str, Any], Binary]:
+        """A first-level entry and its binary. `missing` is a binary already known not to load."""
+        unit, sources, code = (
+            self.generate(compiler.dialect, facts),
+            self.captures.sources,
+            self.options.code,
+        )
+        text, table = unit.headers + unit.code, reports.tabulate(unit, sources, facts.narrow)
+        key = binary_key(compiler, text, code)
+        binary = None if key == missing else load_binary(key)
+        if binary is None:
+            try:
+                binary = compiler.build(text, code)
+            except BuildFailure as failure:
+                is_cuda = compiler.dialect != "cpu"
+                raise reports.build_error(failure, is_cuda, self.name, table, sources) from None
+            store_binary(key, binary, self.name, compiler.target)
+        return {"binary": key, "entry": unit.entry, "table": table}, binary
 
     def _load(self, key: str) -> Any:
         entry = cache.load(key) if self.captures.portable and not config.dump_dir else None

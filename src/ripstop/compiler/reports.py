@@ -80,7 +80,7 @@ def explain_fault(
 
 
 def explain_log(table: dict[str, Any], sources: Sequence[Source], log: str) -> str:
-    """A compiler's log, followed by each snippet line that it names and where Python declares it."""
+    """A compiler's log, then each snippet line that it names and where Python declares it."""
     lines = log.splitlines()
     parts = lines[:_MOST_LOG_LINES] + (["..."] if len(lines) > _MOST_LOG_LINES else [])
     blamed: dict[int, int | None] = {}
@@ -116,7 +116,5 @@ def build_error(
     )
     remedy = ""
     if not table["snippets"] and failure.code > 0:
-        remedy = (
-            "This kernel has no native snippet. Set RIPSTOP_DUMP_DIR to keep the generated code."
-        )
+        remedy = "This kernel has no native snippet. RIPSTOP_DUMP_DIR keeps the generated code."
     return CompileError(explain(headline, None, remedy))

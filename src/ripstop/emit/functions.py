@@ -27,7 +27,7 @@ _LONGEST_EXPRESSION = 80
 class Emitted(NamedTuple):
     """A function's C++ name and text, and the checks and calls that can fail in it.
 
-    Sites are numbered from 0 in order. A check has one number, and a call has as many as its callee.
+    Sites are numbered from 0 in order: one number for a check, and for a call its callee's count.
     """
 
     name: str

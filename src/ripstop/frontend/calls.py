@@ -112,9 +112,10 @@ def _referenced(
     if isinstance(place, Local):
         span = range(place.first, place.first + len(place.type.leaves))
         for other, _ in others:
-            if isinstance(other, Local) and other.name == place.name:
-                if other.first < span.stop and span.start < other.first + len(other.type.leaves):
-                    raise cx.error(f"'{place.name}' is passed by reference twice", ValueError)
+            if not isinstance(other, Local) or other.name != place.name:
+                continue
+            if other.first < span.stop and span.start < other.first + len(other.type.leaves):
+                raise cx.error(f"'{place.name}' is passed by reference twice", ValueError)
         place = place.part(cx, place.type, 0, 0)
     if not isinstance(place, Memory):
         return None

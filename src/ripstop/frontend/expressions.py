@@ -210,7 +210,7 @@ def items(cx: Context, operand: Operand) -> tuple[Any, ...]:
 
 
 def _arguments(cx: Context, nodes: list[ast.expr]) -> list[Argument]:
-    arguments = []
+    arguments: list[Argument] = []
     for node in nodes:
         with at(cx, node):
             if isinstance(node, ast.Starred):
@@ -245,8 +245,9 @@ def apply(
     target = _builtin_for(callee.value) if isinstance(callee, Static) else None
     if isinstance(target, Function):
         return calls.call(cx, target, args, named)
-    field = 1 if isinstance(target, Macro) and target.takes_places else 0
-    values, keywords = [arg[field] for arg in args], {k: arg[field] for k, arg in named.items()}
+    field = "place" if isinstance(target, Macro) and target.takes_places else "value"
+    values = [getattr(argument, field) for argument in args]
+    keywords = {name: getattr(argument, field) for name, argument in named.items()}
     if isinstance(target, Macro):
         try:
             target.__signature__.bind(*values, **keywords)
@@ -375,6 +376,7 @@ def _conditional(cx: Context, node: ast.IfExp) -> Operand:
     test = condition(cx, node.test)
     if isinstance(test, Const):
         return evaluate(cx, node.body if test is TRUE else node.orelse)
-    return joins.branch(
+    merged: Operand = joins.branch(
         cx, node, test, lambda: evaluate(cx, node.body), lambda: evaluate(cx, node.orelse)
     )
+    return merged

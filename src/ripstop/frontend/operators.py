@@ -307,11 +307,12 @@ def _structurally_equal(cx: Context, symbol: str, left: Operand, right: Operand)
         if len(left) != len(right):
             return FALSE
         return all_of(cx, [compare(cx, "==", a, b) for a, b in zip(left, right, strict=True)])
-    if isinstance(left, Data) and isinstance(right, Data) and left.type is right.type:
-        if isinstance(left.type, Composite) and _is_number(left.type):
-            pairs = zip(cx.elements(left), cx.elements(right), strict=True)
-            return all_of(cx, [cx.builder.value("eq", a, b) for a, b in pairs])
-    return None
+    if not (isinstance(left, Data) and isinstance(right, Data) and left.type is right.type):
+        return None
+    if not (isinstance(left.type, Composite) and _is_number(left.type)):
+        return None
+    pairs = zip(cx.elements(left), cx.elements(right), strict=True)
+    return all_of(cx, [cx.builder.value("eq", a, b) for a, b in pairs])
 
 
 def _comparable(cx: Context, operand: Operand, other: Operand) -> Data:

@@ -67,9 +67,8 @@ def choose(
             failures.append(failure)
     if matches:
         return min(matches, key=lambda match: match.cost)
-    for failure in failures:
-        if failure.wanted is not None:
-            cx.reconsider(*failure.wanted)
+    for wanted in filter(None, (each.wanted for each in failures)):
+        cx.reconsider(*wanted)
     if len(failures) == 1:
         raise Mismatch(f"{function.key}(): {failures[0].reason}", failures[0].remedy)
     given = [describe(arg.value) for arg in args]

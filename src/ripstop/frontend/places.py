@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 from ripstop.frontend.context import Conflict, Context, Retry, Variable
 from ripstop.frontend.operands import Data, Literal, Operand, split
@@ -229,7 +230,7 @@ def claim(cx: Context, name: str) -> None:
 def bind(cx: Context, name: str, operand: Operand) -> None:
     """Assign a whole variable."""
     claim(cx, name)
-    old = cx.env[name].value if name in cx.env else None
+    old: Any = cx.env[name].value if name in cx.env else None
     typed = isinstance(old, Data) and isinstance(old.type, Scalar) and old.weak is None
     if typed and isinstance(operand, Literal) and operand.suits(old.type):
         operand = cx.literal(operand, old.type)

@@ -200,8 +200,10 @@ def _for(cx: Context, node: ast.For) -> None:
 
     with at(cx, node.iter):
         bounds = _range(cx, node.iter)
-        sequence = items(cx, evaluate(cx, node.iter)) if bounds is None else None
-        if bounds is not None:
+        sequence: Sequence[Any] | None
+        if bounds is None:
+            sequence = items(cx, evaluate(cx, node.iter))
+        else:
             sequence = _unrolled_range(cx, node, bounds)
     if sequence is not None:
         loops.unrolled_loop(cx, node, sequence, turn)

@@ -8,7 +8,7 @@ Values are in SSA form and are scalars, array descriptors or pointers. Memory is
 pointers into arrays and slots. Program order is effect order. Four ops hold regions:
 
     if(condition)                  two regions; `yield` gives the results
-    for(start, stop, step, *init)  one region (counter, *carried); the results are the carried values
+    for(start, stop, step, *init)  one region (counter, *carried); its results are what it carries
     loop(*init)                    one region (*carried); only `exit` leaves it
     scope()                        one region; only `exit` leaves it
 

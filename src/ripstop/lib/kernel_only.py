@@ -157,12 +157,12 @@ def matrix(cx: Context, *args: Any, shape: Any = None, dtype: Any = None) -> Any
 
 
 @macro
-def quaternion(cx: Context, *args: Any, dtype: Any = None, **named: Any) -> Any:
+def quaternion(cx: Context, /, *args: Any, dtype: Any = None, **named: Any) -> Any:
     """In a kernel: a quaternion from x, y, z and w, or from a vector and w."""
     return _generic(cx, "quaternion", (4,), dtype, args, named)
 
 
 @macro
-def transformation(cx: Context, *args: Any, dtype: Any = None, **named: Any) -> Any:
+def transformation(cx: Context, /, *args: Any, dtype: Any = None, **named: Any) -> Any:
     """In a kernel: a transform from a translation `p` and a rotation `q`, or from 7 numbers."""
     return _generic(cx, "transform", (7,), dtype, args, named)

@@ -28,7 +28,7 @@ class Guard(NamedTuple):
     def prove(self, dim: Sequence[int], read: Callable[[int, int | None], int]) -> int:
         """A mask with a bit for each goal that holds throughout a launch.
 
-        `read(leaf, None)` is a scalar argument, and `read(leaf, axis)` the length of an array's axis.
+        `read(leaf, None)` is a scalar argument, and `read(leaf, axis)` an array's length.
         """
         values: list[Interval | None] = []
         for kind, *operands in self.nodes:
@@ -36,7 +36,7 @@ class Guard(NamedTuple):
             if kind == "span":
                 value = (operands[0], operands[1])
             elif kind == "argument":
-                value = (read(*operands),) * 2  # type: ignore[assignment]
+                value = (read(*operands),) * 2
             elif kind == "tid":
                 value = (0, dim[operands[0]] - 1 if operands[0] < len(dim) else 0)
             else:

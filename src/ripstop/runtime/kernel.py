@@ -171,7 +171,7 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
 def kernel(f: Callable[..., Any], /, **options: Any) -> Kernel: ...
 @overload
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(
+def kernel(  # type: ignore[misc]  # The overloads leave the options' names to this signature.
     f: Callable[..., Any] | None = None,
     *,
     name: str | None = None,

@@ -44,7 +44,7 @@ _SMALL_LAUNCH = 1 << 14
 
 
 class Prepared(NamedTuple):
-    """A launch with its shape fixed. `run(header + body, stream)` runs it; the CPU ignores streams."""
+    """A launch with its shape fixed. `run(header + body, stream)` runs it."""
 
     header: bytes
     run: Callable[[bytes, Any], None]

@@ -102,6 +102,7 @@ class CpuCompiler:
     """Builds shared libraries for this machine's processor."""
 
     dialect = "cpu"
+    target = "cpu"
 
     def flags(self, options: CodeOptions, language: str = "c++") -> list[str]:
         """Clang's arguments. Floats are never fused, so results match across processors."""

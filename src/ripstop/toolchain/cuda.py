@@ -59,6 +59,7 @@ class Nvrtc:
 
     def __init__(self, arch: int) -> None:
         self.arch = arch
+        self.target = f"{self.dialect} sm_{arch}"
 
     def flags(self, options: CodeOptions) -> list[str]:
         """NVRTC's arguments."""
@@ -115,6 +116,7 @@ class ClangCuda:
 
     def __init__(self, arch: int) -> None:
         self.arch = arch
+        self.target = f"{self.dialect} sm_{arch}"
 
     def flags(self, options: CodeOptions) -> list[str]:
         """The arguments of `clang -cc1`. Its driver would look for a whole CUDA toolkit."""
