@@ -1,16 +1,24 @@
 """Ripstop compiles Python kernels for every CPU core and for CUDA, and never fails silently."""
 
 import sys as _sys
+from builtins import float as float
+from builtins import int as int
 
 from ripstop import types as types
+from ripstop import utils as utils
 from ripstop.base.errors import CompileError as CompileError
 from ripstop.base.errors import Error as Error
 from ripstop.base.errors import GradientError as GradientError
 from ripstop.base.errors import KernelFault as KernelFault
 from ripstop.base.errors import LaunchError as LaunchError
 from ripstop.base.errors import RipstopWarning as RipstopWarning
+from ripstop.base.settings import DeterministicMode as DeterministicMode
 from ripstop.base.settings import config as config
 from ripstop.base.version import __version__ as __version__
+from ripstop.compat import lookup as _lookup
+from ripstop.compat.as_warp import install_as_warp as install_as_warp
+from ripstop.compat.housekeeping import *
+from ripstop.compat.spellings import *
 from ripstop.frontend import python_calls as _python_calls  # noqa: F401
 from ripstop.frontend.functions import Function as Function
 from ripstop.frontend.functions import func as func
@@ -21,7 +29,7 @@ from ripstop.runtime.arrays import *
 from ripstop.runtime.execution import *
 from ripstop.runtime.kernel import Kernel as Kernel
 from ripstop.runtime.kernel import kernel as kernel
-from ripstop.runtime.kernel import overload_kernel
+from ripstop.runtime.kernel import overload_kernel as _overload
 from ripstop.runtime.modules import Module as Module
 from ripstop.runtime.modules import get_module as get_module
 from ripstop.runtime.modules import get_module_options as get_module_options
@@ -34,5 +42,9 @@ from ripstop.types.named import *
 from ripstop.types.scalars import *
 from ripstop.types.structs import struct as struct
 
-overload = overload_kernel
+overload = _overload
 _sys.modules["ripstop.config"] = config
+_lookup.complete(_sys.modules[__name__])
+_lookup.complete(types)
+_lookup.complete(utils)
+_lookup.serve_missing_modules()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 import os
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,22 @@ from ripstop.base.version import WARP_API_VERSION
 
 _WORDS = {"1": True, "on": True, "true": True, "yes": True}
 _WORDS |= {"0": False, "off": False, "false": False, "no": False}
+
+
+class DeterministicMode(enum.IntEnum):
+    """How repeatable the order of floating-point atomics must be."""
+
+    NOT_GUARANTEED = 0
+    RUN_TO_RUN = 1
+    GPU_TO_GPU = 2
+
+
+class LaunchArrayAccessMode(enum.IntEnum):
+    """How strictly Warp checks the devices of a launch's arrays. Ripstop always checks them."""
+
+    RELAXED = 0
+    CHECKED = 1
+    STRICT = 2
 
 
 def flag(value: Any) -> bool:
@@ -44,6 +62,33 @@ def check_level(value: Any) -> str:
         raise ValueError("the sanitizer is not supported yet; use 'on' or 'off'")
     if value not in ("on", "off"):
         raise ValueError("use 'on' or 'off'")
+    return str(value)
+
+
+def determinism(value: Any) -> DeterministicMode:
+    """The value of a `deterministic` setting."""
+    if value != DeterministicMode.NOT_GUARANTEED:
+        raise ValueError(
+            "deterministic atomics are not supported yet; on the CPU, config.serial = True gives "
+            "the same result in every run"
+        )
+    return DeterministicMode.NOT_GUARANTEED
+
+
+def _only_off(reason: str) -> Callable[[Any], bool]:
+    """A parser for a switch that Ripstop cannot honour, and that it would be wrong to ignore."""
+
+    def parse(value: Any) -> bool:
+        if flag(value):
+            raise ValueError(reason)
+        return False
+
+    return parse
+
+
+def _mode(value: Any) -> str:
+    if value not in ("release", "debug"):
+        raise ValueError("use 'release' or 'debug'")
     return str(value)
 
 
@@ -85,7 +130,47 @@ _SETTINGS: dict[str, tuple[Callable[[Any], Any], Any, str | None]] = {
     "max_unroll": (whole(0, 4096), 16, None),
     "verify_cuda": (flag, False, None),
     "print_launches": (flag, False, None),
+    "mode": (_mode, "release", None),
+    "log_level": (whole(0, 100), 20, None),
+    "deterministic": (determinism, DeterministicMode.NOT_GUARANTEED, None),
+    "verify_fp": (_only_off("looking for NaN and infinity is not supported yet"), False, None),
+    "enable_cpu_blocks": (_only_off("blocks on the CPU are not supported yet"), False, None),
 }
+
+_ACCEPTED: dict[str, Any] = {
+    "compile_time_trace": False,
+    "cpu_compiler_flags": None,
+    "cuda_arch_suffix": None,
+    "cuda_output": None,
+    "default_grid_stride": True,
+    "deterministic_debug": False,
+    "deterministic_max_records": 0,
+    "enable_array_function_overrides": False,
+    "enable_backward": True,
+    "enable_graph_capture_module_load_by_default": True,
+    "enable_mathdx_fft": True,
+    "enable_mathdx_gemm": True,
+    "enable_mathdx_solver": True,
+    "enable_mempools_at_init": True,
+    "enable_tiles_in_stack_memory": True,
+    "enable_vector_component_overwrites": False,
+    "enable_wide_array_access": True,
+    "launch_array_access_mode": LaunchArrayAccessMode.RELAXED,
+    "legacy_cpu_linker": False,
+    "legacy_scalar_return_types": False,
+    "line_directives": True,
+    "lineinfo": False,
+    "load_module_max_workers": 0,
+    "optimization_level": None,
+    "ptx_target_arch": None,
+    "quiet": False,
+    "track_memory": False,
+    "use_precompiled_headers": True,
+    "verbose": False,
+    "verbose_warnings": False,
+    "verify_autograd_array_access": False,
+}
+"""Warp's settings that have nothing to do here, with their defaults."""
 
 
 class Settings(ModuleType):
@@ -105,12 +190,19 @@ class Settings(ModuleType):
     max_unroll: int
     verify_cuda: bool
     print_launches: bool
+    mode: str
+    log_level: int
+    deterministic: DeterministicMode
+    verify_fp: bool
+    enable_cpu_blocks: bool
     version: str
     _epoch: int
 
     def __init__(self) -> None:
         super().__init__("ripstop.config", self.__doc__)
-        vars(self).update(_epoch=0, version=WARP_API_VERSION)
+        vars(self).update(_ACCEPTED, _epoch=0, version=WARP_API_VERSION)
+        vars(self).update({e.__name__: e for e in (DeterministicMode, LaunchArrayAccessMode)})
+        vars(self).update(__spec__=ModuleSpec(self.__name__, None))
         for name, (parse, default, variable) in _SETTINGS.items():
             text = os.environ.get(variable, "") if variable else ""
             vars(self)[name] = parsed(str(variable), parse, text) if text else default

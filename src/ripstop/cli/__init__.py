@@ -1,1 +1,16 @@
-"""The command line."""
+"""The `ripstop` command."""
+
+import sys
+
+
+def main() -> None:
+    """Run the command that `sys.argv` names."""
+    # `run` passes its arguments on untouched, and should not wait for typer and rich to load.
+    if sys.argv[1:2] == ["run"]:
+        from ripstop.cli.run import run
+
+        run(sys.argv[2:])
+    else:
+        from ripstop.cli.commands import app
+
+        app(prog_name="ripstop")

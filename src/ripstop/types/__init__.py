@@ -1,5 +1,9 @@
 """Scalar, vector, matrix, struct and array types: their layout, and their values in Python."""
 
-from ripstop.types.composites import matrix, quaternion, transformation, vector
+from typing import Any as Any
 
-__all__ = ["matrix", "quaternion", "transformation", "vector"]
+from ripstop.types.composites import matrix as matrix
+from ripstop.types.composites import quaternion as quaternion
+from ripstop.types.composites import transformation as transformation
+from ripstop.types.composites import vector as vector
+from ripstop.types.queries import *

@@ -1,0 +1,83 @@
+"""What a name that a module does not define stands for: an older spelling, a stand-in or a typo."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from ripstop.base.errors import suggest
+from ripstop.compat.names import join, public_names
+from ripstop.compat.unsupported import stand_in
+
+_CONTEXT = {"runtime": SimpleNamespace(tape=None)}
+"""Clients read the active tape from here."""
+
+OLDER_MODULES = frozenset(
+    {"_src", "_src.context", "_src.types", "_src.utils"}
+    | {"constants", "context", "dlpack", "jax", "math", "torch"}
+)
+"""Modules that Warp has dropped or keeps private. Each offers the names of the public ones."""
+
+
+def is_module(path: str) -> bool:
+    """Whether `warp.<path>` can be imported."""
+    return path in OLDER_MODULES or path in public_names()
+
+
+def missing_name(path: str, name: str) -> Any:
+    """The `__getattr__` of the module `ripstop.<path>`."""
+    module = join("ripstop", path)
+    if name.startswith("__"):
+        raise AttributeError(f"module '{module}' has no attribute '{name}'")
+    if is_module(join(path, name)):
+        return importlib.import_module(join(module, name))
+    if path in ("context", "_src.context") and name in _CONTEXT:
+        return _CONTEXT[name]
+    # Older releases of Warp also offered the top-level names from `warp.types` and `warp.utils`.
+    shared = path in OLDER_MODULES or path in ("types", "utils")
+    known: set[str] = set()
+    for place in (path, "types", "utils", "") if shared else (path,):
+        defined = vars(importlib.import_module(join("ripstop", place)))
+        listed = public_names().get(place, frozenset())
+        if name in defined:
+            return defined[name]
+        if name in listed:
+            return stand_in(join(place, name))
+        known.update(defined, listed)
+    # Giving `name` stops Python from adding a second suggestion of its own.
+    message = f"module '{module}' has no attribute '{name}'.{suggest(name, known)}"
+    raise AttributeError(message, name=name, obj=None)
+
+
+def complete(module: ModuleType) -> None:
+    """Make one of Ripstop's modules answer for the names that it lacks."""
+    path = module.__name__.partition(".")[2]
+    vars(module)["__getattr__"] = functools.partial(missing_name, path)
+
+
+class MissingModules:
+    """The last resort of `import`, which makes the modules of Warp's that Ripstop has no file for."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        package, _, rest = name.partition(".")
+        if package != "ripstop" or not is_module(rest):
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        complete(module)
+
+
+def serve_missing_modules() -> None:
+    """Make `import ripstop.sparse` and its like succeed."""
+    sys.meta_path.append(MissingModules())

@@ -1,0 +1,1 @@
+"""Helpers that Warp keeps in `warp.utils`."""
