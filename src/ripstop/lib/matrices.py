@@ -1,19 +1,165 @@
-"""Matrices."""
+"""Matrices: building them, taking them apart and multiplying them."""
 
 from __future__ import annotations
 
-from ripstop.lib.authoring import Mat, Vec, builtin, require
-from ripstop.lib.kernel_only import vector
-from ripstop.lib.vectors import dot
+from typing import Any
 
-__all__ = ["mul"]
+from ripstop.frontend.context import Context
+from ripstop.frontend.functions import macro
+from ripstop.frontend.operands import Data, describe
+from ripstop.lib.authoring import (
+    Constant,
+    Mat,
+    OtherMat,
+    OtherVec,
+    Scalar,
+    Vec,
+    Vec3,
+    builtin,
+    helper,
+    require,
+)
+from ripstop.lib.kernel_only import matrix, vector
+from ripstop.lib.vectors import dot
+from ripstop.types.model import Composite, composite
+from ripstop.types.scalars import float32
+
+__all__ = [
+    "ddot", "diag", "get_diag", "identity", "matrix_from_cols", "matrix_from_rows", "outer",
+    "skew", "trace", "transpose",
+]  # fmt: skip
 
 
 @builtin
-def mul(a: Mat, b: Vec) -> Vec:
-    """The product that `*` and `@` give for two vectors, matrices, quaternions or transforms."""
-    require(len(a[0]) == len(b), "cannot multiply {} by {}", a, b)
+def identity(n: Constant, dtype: Constant = float32) -> Mat:
+    """The n by n identity matrix."""
+    return diag(vector(dtype(1), length=n))
+
+
+@builtin
+def diag(vec: Vec) -> Mat:
+    """The square matrix with this diagonal, and zeros elsewhere."""
+    made = matrix(shape=(len(vec), len(vec)), dtype=vec.dtype)
+    for i in range(len(vec)):
+        made[i, i] = vec[i]
+    return made
+
+
+@builtin
+def get_diag(mat: Mat) -> Vec:
+    """The diagonal of a square matrix."""
+    require(len(mat) == len(mat[0]), "get_diag() needs a square matrix, not {}", mat)
+    diagonal = vector(length=len(mat), dtype=mat.dtype)
+    for i in range(len(mat)):
+        diagonal[i] = mat[i, i]
+    return diagonal
+
+
+@builtin
+def trace(a: Mat) -> Scalar:
+    """The sum of a square matrix's diagonal."""
+    require(len(a) == len(a[0]), "trace() needs a square matrix, not {}", a)
+    total = a[0, 0]
+    for i in range(1, len(a)):
+        total += a[i, i]
+    return total
+
+
+@builtin
+def transpose(a: Mat) -> Mat:
+    """The matrix whose rows are the columns of `a`."""
+    made = matrix(shape=(len(a[0]), len(a)), dtype=a.dtype)
+    for i in range(len(a)):
+        for j in range(len(made)):
+            made[j, i] = a[i, j]
+    return made
+
+
+@builtin
+def outer(a: Vec, b: OtherVec) -> Mat:
+    """The matrix whose entry (i, j) is a[i] * b[j]."""
+    made = matrix(shape=(len(a), len(b)), dtype=a.dtype)
+    for i in range(len(a)):
+        made[i] = a[i] * b
+    return made
+
+
+@builtin
+def skew(vec: Vec3) -> Mat:
+    """The matrix `m` for which `m @ v` is `cross(vec, v)`."""
+    x, y, z = vec
+    return matrix(0, -z, y, z, 0, -x, -y, x, 0, shape=(3, 3))
+
+
+@builtin
+def ddot(a: Mat, b: Mat) -> Scalar:
+    """The sum of the products of matching entries."""
+    total = dot(a[0], b[0])
+    for i in range(1, len(a)):
+        total = _dot_onto(total, a[i], b[i])
+    return total
+
+
+@helper
+def _dot_onto(total: Scalar, a: Vec, b: Vec) -> Scalar:
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+def _stack(cx: Context, name: str, args: tuple[Any, ...], by_column: bool) -> Data:
+    kind = getattr(args[0], "type", None) if args else None
+    if not (isinstance(kind, Composite) and kind.kind == "vector") or any(
+        getattr(arg, "type", None) is not kind for arg in args
+    ):
+        given = ", ".join(map(describe, args))
+        raise cx.error(f"{name}() needs vectors of one type, not ({given})", TypeError)
+    lines: list[Any] = [cx.elements(arg) for arg in args]
+    rows = list(zip(*lines, strict=True)) if by_column else lines
+    made = composite("matrix", (len(rows), len(rows[0])), kind.dtype)
+    return cx.assemble(made, [entry for row in rows for entry in row])
+
+
+@macro
+def matrix_from_rows(cx: Context, *args: Any) -> Any:
+    """The matrix with these vectors as its rows."""
+    return _stack(cx, "matrix_from_rows", args, by_column=False)
+
+
+@macro
+def matrix_from_cols(cx: Context, *args: Any) -> Any:
+    """The matrix with these vectors as its columns."""
+    return _stack(cx, "matrix_from_cols", args, by_column=True)
+
+
+_MISMATCH = "cannot multiply {} by {}: the first has {} columns, but the second has {} rows"
+
+
+@helper
+def matrix_times_vector(a: Mat, b: Vec) -> Vec:
+    """`a @ b`, with `b` as a column."""
+    require(len(a[0]) == len(b), _MISMATCH, a, b, len(a[0]), len(b))
     product = vector(length=len(a), dtype=a.dtype)
     for i in range(len(a)):
         product[i] = dot(a[i], b)
+    return product
+
+
+@helper
+def vector_times_matrix(a: Vec, b: Mat) -> Vec:
+    """`a @ b`, with `a` as a row."""
+    require(len(a) == len(b), _MISMATCH, a, b, len(a), len(b))
+    product = a[0] * b[0]
+    for i in range(1, len(a)):
+        product += a[i] * b[i]
+    return product
+
+
+@helper
+def matrix_times_matrix(a: Mat, b: OtherMat) -> Mat:
+    """`a @ b`."""
+    require(len(a[0]) == len(b), _MISMATCH, a, b, len(a[0]), len(b))
+    product = matrix(shape=(len(a), len(b[0])), dtype=a.dtype)
+    for i in range(len(a)):
+        product[i] = vector_times_matrix(a[i], b)
     return product
