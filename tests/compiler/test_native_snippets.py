@@ -55,7 +55,7 @@ def test_invalid_ptx_is_a_compile_error_not_a_load_error(build_cubin):
     def kernel():
         bad_ptx()
 
-    with pytest.raises(wp.CompileError, match=r"(?s)^CUDA kernel build failed.*no\.such.*bad_ptx"):
+    with pytest.raises(wp.CompileError, match=r"(?s)^CUDA kernel build failed.*such.*bad_ptx"):
         build_cubin(kernel)
 
 

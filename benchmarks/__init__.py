@@ -1,0 +1,1 @@
+"""Ripstop beside its peers, in one run: `python -m benchmarks --help`."""
