@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import atexit
-import functools
+import ctypes
+import gc
+import io
 import os
 import re
 import sys
 from typing import TypeAlias
 
 from ripstop.base.errors import Error, also, warn
-from ripstop.device.base import Device
+from ripstop.device.base import Device, not_cuda
 from ripstop.device.cpu.device import CPU
 from ripstop.device.cuda import driver
-from ripstop.device.cuda.device import CudaDevice
+from ripstop.device.cuda.device import CudaDevice, get_cuda_devices, started
+from ripstop.device.current import Current
 
 DeviceLike: TypeAlias = Device | str | None
 
-_by_name: dict[str | None, Device] = {"cpu": CPU}
-"""The default device is under None."""
-_started: list[CudaDevice] = []
+default_device: Current[Device] = Current()
+_by_name: dict[str, Device] = {"cpu": CPU}
 
 
-@functools.cache
-def get_cuda_devices() -> list[CudaDevice]:
-    """Every GPU that can be used."""
-    if driver.why_unavailable() is None:
-        _started[:] = map(CudaDevice, range(driver.call("cuDeviceGetCount")))
-    return _started
+def init() -> None:
+    """Find the devices. Nothing needs this, since they are found at first use."""
+    get_device()
 
 
 def get_devices() -> list[Device]:
@@ -42,26 +41,27 @@ def get_preferred_device() -> Device:
 
 def get_device(ident: DeviceLike = None) -> Device:
     """The device with this name, such as "cpu" or "cuda:0". None gives the default device."""
-    if isinstance(ident, Device):
-        return ident
-    if not isinstance(ident, str | None):
+    if ident is None:
+        return default_device.get() or _default()
+    if isinstance(ident, str):
+        return _by_name.get(ident) or _find(ident)
+    if not isinstance(ident, Device):
         raise also(Error, ValueError)(f"{ident!r} is not a device; use 'cpu' or 'cuda:0'")
-    if ident == "cuda":
-        default = get_device()
-        return default if default.is_cuda else get_device("cuda:0")
-    if ident not in _by_name:
-        _by_name[ident] = _default() if ident is None else _find(ident)
-    return _by_name[ident]
+    return ident
 
 
 def _default() -> Device:
     reason = driver.why_unavailable()
     if reason is not None and driver.has_gpu():
         warn(f"running on the CPU although this machine has an NVIDIA GPU: {reason}")
-    return get_preferred_device()
+    default_device.shared = get_preferred_device()
+    return default_device.shared
 
 
 def _find(name: str) -> Device:
+    if name == "cuda":
+        default = get_device()
+        return default if default.is_cuda else get_device("cuda:0")
     match = re.fullmatch(r"cuda:(\d{1,9})", name)
     if match is None:
         raise also(Error, ValueError)(f"{name!r} is not a device; use 'cpu' or 'cuda:0'")
@@ -71,17 +71,25 @@ def _find(name: str) -> Device:
             driver.why_unavailable() or f"the devices are {', '.join(map(str, get_devices()))}."
         )
         raise also(Error, ValueError)(f"device '{name}' is not available: {reason}")
-    return found[int(match[1])]
+    return _by_name.setdefault(name, found[int(match[1])])
 
 
 def set_device(ident: DeviceLike) -> None:
     """Make a device the default."""
-    _by_name[None] = get_device(ident)
+    default_device.set(get_device(ident))
 
 
 def get_cuda_device(ordinal: int | None = None) -> Device:
     """The GPU with this number, or with None the current one."""
     return get_device("cuda" if ordinal is None else f"cuda:{ordinal}")
+
+
+def require_cuda(ident: DeviceLike, consequence: str) -> CudaDevice:
+    """The GPU with this name. For the CPU it raises, saying that the CPU `consequence`."""
+    device = get_device(ident)
+    if not isinstance(device, CudaDevice):
+        raise not_cuda(device, consequence)
+    return device
 
 
 def get_cuda_device_count() -> int:
@@ -106,7 +114,7 @@ def is_device_available(device: DeviceLike) -> bool:
 
 def synchronize() -> None:
     """Wait for all work on every device, and raise any fault that it had."""
-    for device in _started:
+    for device in () if driver.forked else started:
         device.synchronize()
 
 
@@ -116,19 +124,32 @@ def synchronize_device(device: DeviceLike = None) -> None:
 
 
 @atexit.register
-def _report_uncollected_faults() -> None:
-    if driver.forked:
+def _report_uncollected_errors() -> None:
+    errors: list[Error] = []
+    for device in () if driver.forked else started:
+        errors += device.shut_down()
+    if not errors:
         return
+    for error in errors:
+        headline = "ripstop: an error was never collected:"
+        print(f"{headline}\n{type(error).__name__}: {error}", file=sys.stderr)
+    # Only leaving at once can still change the exit status, so run the other handlers first.
+    atexit.unregister(_report_uncollected_errors)
     try:
-        synchronize()
-    except Error as error:
-        print(
-            f"ripstop: an error was never collected:\n{type(error).__name__}: {error}",
-            file=sys.stderr,
-        )
-        # Only leaving at once can still change the exit status, so run the other handlers first.
-        atexit.unregister(_report_uncollected_faults)
         atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
+        _flush_files()
+    finally:
         os._exit(1)
+
+
+def _flush_files() -> None:
+    """Save what the program wrote to files that it left open, as a normal exit would."""
+    ctypes.CDLL(None).fflush(None)
+    for each in gc.get_objects():
+        if issubclass(type(each), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+            try:
+                each.flush()
+            except ValueError:  # It is closed or detached, so it holds nothing.
+                continue
+            except OSError as error:
+                print(f"ripstop: cannot flush {each!r}: {error}", file=sys.stderr)

@@ -7,13 +7,18 @@ import os
 import platform
 import struct
 import sys
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from ripstop.base.errors import LaunchError
-from ripstop.device.base import Device, Explain, out_of_memory
+from ripstop.device.base import Allocation, Device, Explain, out_of_memory, waits_in_capture
+from ripstop.device.cpu.graph import CpuCapture
 from ripstop.device.cpu.native import load_library, pool
+from ripstop.device.cuda.device import get_cuda_devices
+from ripstop.device.cuda.memory import PinnedMemory
 from ripstop.toolchain.clang import host_cpu
 
 _ALIGNMENT = 64
@@ -33,27 +38,92 @@ class HostMemory:
 
 
 class CpuDevice(Device):
-    """Every core that the process may use. Its launches finish before they return."""
+    """Every core that the process may use. Its work finishes before the call returns."""
 
     alias = "cpu"
     is_cpu = True
 
+    def __init__(self) -> None:
+        self._captures: dict[int, CpuCapture] = {}
+        self.watched = self._captures
+
     @property
-    def name(self) -> str:  # type: ignore[override]
-        """The processor's model."""
+    def name(self) -> str:
         return host_cpu().get("model name", platform.machine())
 
-    def allocate(self, size: int, pinned: bool = False) -> HostMemory:
-        try:
-            return HostMemory(size)
-        except (MemoryError, ValueError, OverflowError):
-            raise out_of_memory(size, self) from None
+    @property
+    def total_memory(self) -> int:
+        return _memory_figure("MemTotal")
 
-    def memset(self, ptr: int, value: int, size: int) -> None:
-        ctypes.memset(ptr, value, size)
+    @property
+    def free_memory(self) -> int:
+        return _memory_figure("MemAvailable")
+
+    @property
+    def capture(self) -> CpuCapture | None:
+        """The capture that this thread has begun."""
+        return self._captures.get(threading.get_ident())
+
+    def set_capture(self, capture: CpuCapture | None) -> None:
+        """Start or stop recording this thread's work."""
+        if capture is None:
+            del self._captures[threading.get_ident()]
+        else:
+            self._captures[threading.get_ident()] = capture
+
+    @property
+    def is_capturing(self) -> bool:
+        return self.capture is not None
+
+    def allocate(self, size: int, pinned: bool = False) -> Allocation:
+        memory: Allocation
+        if pinned and (gpus := get_cuda_devices()):
+            memory = PinnedMemory(gpus, size)
+        else:
+            try:
+                memory = HostMemory(size)
+            except (MemoryError, ValueError, OverflowError):
+                raise out_of_memory(size, self) from None
+        if self.watched and (capture := self.capture) is not None:
+            capture.keep([memory])
+        return memory
+
+    def submit(self, work: Callable[[], object], keep: Iterable[Any] = ()) -> None:
+        """Call `work` now, or during a capture record it to be called at each replay."""
+        if self.watched and (capture := self.capture) is not None:
+            capture.keep(keep)
+            capture.steps.append(work)
+        else:
+            work()
+
+    def memset(
+        self, ptr: int, value: int, size: int, stream: Any = None, keep: Iterable[Any] = ()
+    ) -> None:
+        self.submit(lambda: ctypes.memset(ptr, value, size), keep)
+
+    def copy(
+        self, to: int, source: int, size: int, stream: Any = None, keep: Iterable[Any] = ()
+    ) -> None:
+        self.submit(lambda: ctypes.memmove(to, source, size), keep)
+
+    def wait(self, stream: Any = None) -> None:
+        if self.is_capturing:
+            raise waits_in_capture(self)
 
     def synchronize(self) -> None:
         """There is never anything to wait for."""
+
+    def release_later(self, owner: Any) -> None:
+        """No work is ever queued, so nothing need be kept."""
+
+    def make_current(self) -> None:
+        """The CPU has no context."""
+
+
+def _memory_figure(name: str) -> int:
+    with open("/proc/meminfo", encoding="ascii") as file:
+        figures = dict(line.split()[:2] for line in file)
+    return 1024 * int(figures[f"{name}:"])
 
 
 class _State(ctypes.Structure):

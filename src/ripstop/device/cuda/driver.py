@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from ripstop.base.errors import Error
@@ -13,6 +15,9 @@ from ripstop.toolchain.cuda import INSTALL_ADVICE
 
 OLDEST_DRIVER = 13000
 OUT_OF_MEMORY = 2
+NOT_READY = 600
+_STICKY = frozenset({700, 702, 710, 714, 715, 716, 717, 718, 719})
+"""Statuses of a kernel that crashed, after which every call in its context fails."""
 
 api: Any = None
 """`cuda.bindings.driver`, once `why_unavailable` has given None."""
@@ -32,8 +37,8 @@ def failure(call: str, status: Any) -> DriverError:
     """The error for a status other than success."""
     found, text = api.cuGetErrorString(status)
     meaning = text.decode() if not found else "no description"
-    if forked:
-        meaning += "; CUDA cannot be used after a fork, so start processes with 'spawn'"
+    if int(status) in _STICKY:
+        meaning += "; CUDA cannot recover from this, so restart the process"
     error = DriverError(f"{call} failed with {status.name} ({meaning})")
     error.code = int(status)
     return error
@@ -45,6 +50,25 @@ def call(name: str, *args: Any) -> Any:
     if status:
         raise failure(name, status)
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def is_done(query: str, handle: Any) -> bool:
+    """Whether a stream or an event has finished, by the driver function named `query`."""
+    (status,) = getattr(api, query)(handle)
+    if status and status != NOT_READY:
+        raise failure(query, status)
+    return not status
+
+
+@contextlib.contextmanager
+def relaxed() -> Iterator[None]:
+    """Lets this thread make calls that another library's capture would otherwise forbid."""
+    mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    before = call("cuThreadExchangeStreamCaptureMode", mode)
+    try:
+        yield
+    finally:
+        call("cuThreadExchangeStreamCaptureMode", before)
 
 
 @functools.cache
@@ -62,6 +86,11 @@ def why_unavailable() -> str | None:
         api = importlib.import_module("cuda.bindings.driver")
     except ImportError:
         return f"there is an NVIDIA driver, but no `cuda-bindings`. {INSTALL_ADVICE}"
+    return start()
+
+
+def start() -> str | None:
+    """Start the driver that is in `api`. Gives None, or else why it cannot be used."""
     try:
         call("cuInit", 0)
         version, count = call("cuDriverGetVersion"), call("cuDeviceGetCount")
@@ -76,9 +105,19 @@ def why_unavailable() -> str | None:
     return None if count else "the NVIDIA driver reports no GPU."
 
 
+class _AfterFork:
+    """Stands in for the driver in a child process, where calling it is undefined."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise DriverError(
+            "CUDA cannot be used after a fork from a process that had started it. Start processes "
+            "with multiprocessing's 'spawn' method, or use device='cpu' in the child."
+        )
+
+
 def _after_fork() -> None:
-    global forked
-    forked = True
+    global api, forked
+    api, forked = _AfterFork(), True
 
 
 def has_gpu() -> bool:

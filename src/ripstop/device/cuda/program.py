@@ -8,7 +8,8 @@ from typing import Any
 from ripstop.base.errors import LaunchError, also
 from ripstop.device.base import Explain
 from ripstop.device.cuda import driver
-from ripstop.device.cuda.device import CudaDevice, Stream
+from ripstop.device.cuda.device import CudaDevice
+from ripstop.device.cuda.streams import Stream
 
 _BLOCK_SIZES = (256, 128, 64, 512, 32)
 """In order of preference. A later one must keep clearly more threads resident to be chosen."""
@@ -23,16 +24,24 @@ class CudaProgram:
     ) -> None:
         self.device = device
         self.name = name
-        self.number = device.faults.register(explain)
         self._record = device.faults.record
         device.make_current()
-        self._module = driver.call("cuModuleLoadData", image)
-        self.function = driver.call("cuModuleGetFunction", self._module, entry.encode())
+        with driver.relaxed():
+            module = driver.call("cuModuleLoadData", image)
+            self.number = number = device.faults.register(explain)
+
+            def unload() -> None:
+                device.faults.forget(number)
+                driver.call("cuModuleUnload", module)
+
+            self._unload = device.reclaimer.when_dropped(device.reclaimer.after_all_work, unload)
+            self.function = driver.call("cuModuleGetFunction", module, entry.encode())
         self.registers = self.attribute("NUM_REGS")
         self.max_block_dim = self.attribute("MAX_THREADS_PER_BLOCK")
 
     def attribute(self, name: str) -> int:
         """One of the driver's CU_FUNC_ATTRIBUTE values."""
+        self.device.make_current()
         which = getattr(driver.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return int(driver.call("cuFuncGetAttribute", which, self.function))
 
@@ -62,11 +71,17 @@ class CudaProgram:
                 best, best_resident = size, blocks * size
         return best
 
+    def fullest_blocks(self) -> tuple[int, int]:
+        """The block size with the best occupancy, and how many such blocks fill the GPU."""
+        self.device.make_current()
+        blocks, size = driver.call("cuOccupancyMaxPotentialBlockSize", self.function, 0, 0, 0)
+        return size, blocks
+
     def run(self, arguments: bytes, blocks: int, block_dim: int, stream: Stream) -> None:
         """Queue a launch. A fault that is already known is raised first, and nothing is queued."""
-        if self._record.ready:
-            self.device.raise_fault()
         self.device.make_current()
+        if self._record.ready and stream.capture is None:
+            self.device.raise_fault()
         pointer: Any = ctypes.c_char_p(arguments)
         (status,) = driver.api.cuLaunchKernel(
             self.function, blocks, 1, 1, block_dim, 1, 1, 0, stream.handle,

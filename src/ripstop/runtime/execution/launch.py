@@ -10,7 +10,7 @@ from typing import Any
 from ripstop.base.errors import Error, LaunchError, also
 from ripstop.base.limits import MAX_DIM, MAX_LAUNCH_SIZE, MAX_RANK
 from ripstop.base.settings import config
-from ripstop.device.cuda.device import Stream
+from ripstop.device.cuda.streams import Stream
 from ripstop.device.registry import DeviceLike, get_device
 from ripstop.runtime.kernel import Kernel
 

@@ -1,0 +1,54 @@
+"""A current value, such as the default device, that `with` blocks change for a while."""
+
+from __future__ import annotations
+
+import threading
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Current(Generic[T]):
+    """One value for the process, which other threads than the main one override in their scopes.
+
+    So a worker follows the main thread unless it has a scope of its own, and a worker's scope
+    disturbs nobody else.
+    """
+
+    __slots__ = ("by_thread", "shared")
+
+    def __init__(self) -> None:
+        self.shared: T | None = None
+        self.by_thread: dict[int, T] = {}
+
+    def get(self) -> T | None:
+        """The value that this thread sees."""
+        if self.by_thread:
+            return self.by_thread.get(threading.get_ident(), self.shared)
+        return self.shared
+
+    def set(self, value: T) -> None:
+        """Change the value until the end of this thread's scope, or for good if it has none."""
+        if threading.get_ident() in self.by_thread:
+            self.by_thread[threading.get_ident()] = value
+        else:
+            self.shared = value
+
+    def enter(self, value: T) -> T | None:
+        """Start a scope. Gives what `leave` needs."""
+        if threading.current_thread() is threading.main_thread():
+            before, self.shared = self.shared, value
+            return before
+        before = self.by_thread.get(threading.get_ident())
+        self.by_thread[threading.get_ident()] = value
+        return before
+
+    def leave(self, before: T | None) -> None:
+        """End the scope for which `enter` gave `before`."""
+        thread = threading.get_ident()
+        if thread not in self.by_thread:
+            self.shared = before
+        elif before is None:
+            del self.by_thread[thread]
+        else:
+            self.by_thread[thread] = before
