@@ -17,6 +17,7 @@ from ripstop.base.settings import config as config
 from ripstop.base.version import __version__ as __version__
 from ripstop.compat import lookup as _lookup
 from ripstop.compat.as_warp import install_as_warp as install_as_warp
+from ripstop.compat.diagnostics import print_diagnostics as print_diagnostics
 from ripstop.compat.housekeeping import *
 from ripstop.compat.spellings import *
 from ripstop.frontend import python_calls as _python_calls  # noqa: F401

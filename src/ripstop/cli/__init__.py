@@ -2,6 +2,8 @@
 
 import sys
 
+from ripstop.base.errors import Error
+
 
 def main() -> None:
     """Run the command that `sys.argv` names."""
@@ -10,7 +12,11 @@ def main() -> None:
         from ripstop.cli.run import run
 
         run(sys.argv[2:])
-    else:
-        from ripstop.cli.commands import app
+        return
 
+    from ripstop.cli.commands import app
+
+    try:
         app(prog_name="ripstop")
+    except (Error, MemoryError, OSError) as error:
+        sys.exit(f"ripstop: {error}")

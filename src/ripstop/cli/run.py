@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import linecache
 import os
 import pkgutil
 import runpy
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
 from types import ModuleType, TracebackType
 from typing import NoReturn
 
@@ -106,6 +108,9 @@ def _enter(folder: str, argv: list[str], always: bool = False) -> None:
 def _run_file(main: ModuleType, script: str, rest: Sequence[str]) -> None:
     if script == "-":
         path, source = "<stdin>", sys.stdin.buffer.read()
+        # Kernels are compiled from their source, and there is no file to read it from again.
+        lines = decode_source(source).splitlines(keepends=True)
+        linecache.cache[path] = (len(source), None, lines, path)
         _enter("", [script, *rest])
     else:
         path = os.path.join(os.getcwd(), script)

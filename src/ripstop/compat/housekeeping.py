@@ -55,7 +55,7 @@ def force_load(
     block_dim: int | None = None,
     max_workers: int | None = None,
 ) -> None:
-    """Checks that the devices exist. Each kernel compiles at its first launch, even in a capture."""
+    """Checks that the devices exist. Each kernel compiles on its own, at its first launch."""
     for each in (
         device if isinstance(device, Sequence) and not isinstance(device, str) else [device]
     ):
@@ -69,5 +69,5 @@ def load_module(
     block_dim: int | None = None,
     max_workers: int | None = None,
 ) -> None:
-    """Checks that the devices exist. Each kernel compiles at its first launch, even in a capture."""
+    """Checks that the devices exist. Each kernel compiles on its own, at its first launch."""
     force_load(device)

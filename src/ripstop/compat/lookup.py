@@ -61,7 +61,7 @@ def complete(module: ModuleType) -> None:
 
 
 class MissingModules:
-    """The last resort of `import`, which makes the modules of Warp's that Ripstop has no file for."""
+    """The last resort of `import`, which makes the Warp modules that have no file here."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None

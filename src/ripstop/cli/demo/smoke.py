@@ -9,6 +9,8 @@ BACKGROUND = wp.vec3(0.004, 0.006, 0.016)
 WARM = wp.vec3(1.0, 0.27, 0.05)
 COOL = wp.vec3(0.05, 0.42, 1.0)
 CYLINDER = wp.vec3(0.50, 0.52, 0.58)
+LONGEST_THREAD = 40
+"""In pixels. Specks that are further apart than this have gone separate ways."""
 
 
 @wp.func
@@ -38,6 +40,8 @@ def draw(
     age, jet = wp.tid()
     first, second = specks[age, jet] * zoom, specks[age + 1, jet] * zoom
     dots = int(wp.length(second - first)) + 1
+    if dots > LONGEST_THREAD:
+        return
     share = ink[jet] / float(dots)
     for dot in range(dots):
         at = wp.lerp(first, second, float(dot) / float(dots))
@@ -71,7 +75,9 @@ def develop(
     """Add the vortices' glow and the cylinder to the smoke, and expose it all as film would."""
     y, x = wp.tid()
     at = wp.vec2(float(x), float(y)) / zoom
-    spin = glow * vorticity(velocity, at)
+    # The fixed flow beyond the lattice shears its edge a little, so the glow fades out there.
+    margin = wp.min(at.y, float(velocity.shape[0] - 1) - at.y) / radius
+    spin = glow * vorticity(velocity, at) * wp.smoothstep(0.0, 2.0, margin)
     colour = BACKGROUND + light[y, x] + wp.where(spin > 0.0, WARM, COOL) * (spin * spin)
     cover = wp.clamp((radius - wp.length(at - centre)) * zoom + 0.5, 0.0, 1.0)
     for channel in range(3):
@@ -87,7 +93,7 @@ class Smoke:
         # The jets crowd towards the middle, since that is the smoke which the vortices roll up.
         spread = np.linspace(-1, 1, 120)
         offset = 0.35 * spread + 3.3 * spread**5
-        jets = np.stack([np.zeros_like(offset), centre.y + diameter * offset], axis=-1)
+        jets = np.stack([np.full_like(offset, -diameter / 4), centre.y + diameter * offset], axis=-1)
         self.specks = wp.array(np.tile(jets, (releases, 1, 1)), dtype=wp.vec2)
         self.colours = np.where(offset[:, None] < 0, np.array(WARM), np.array(COOL))
 
@@ -104,11 +110,11 @@ class Smoke:
         zoom = width / columns
         size = (round(velocity.shape[0] * zoom), width)
         light = wp.zeros(size, dtype=wp.vec3)
-        ink = wp.array(self.colours * 0.9, dtype=wp.vec3)
+        ink = wp.array(self.colours * 1.6, dtype=wp.vec3)
         threads = (self.released - 1, self.specks.shape[1])
         wp.launch(draw, dim=threads, inputs=[self.specks, ink, zoom, light])
         image = wp.empty((*size, 3), dtype=wp.uint8)
-        glow = 0.35 * self.diameter / speed
+        glow = 0.33 * self.diameter / speed
         inputs = [light, velocity, zoom, glow, self.centre, self.diameter / 2, image]
         wp.launch(develop, dim=size, inputs=inputs)
         return np.asarray(image.numpy())
