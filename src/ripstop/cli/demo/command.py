@@ -20,9 +20,9 @@ SPEED = 0.125
 
 # Lengths are in diameters of the cylinder, and times in those that the stream takes to pass it.
 HEIGHT, LENGTH, LENGTH_SHOWN, INLET = 9, 25, 23.5, 3
-DURATION, SMOKE_DURATION, RELEASES_PER_UNIT = 42, 27, 24
+DURATION, SMOKE_DURATION, RELEASES_PER_UNIT = 42, 31, 24
 
-CELLS_ON_CPU, CELLS_ON_GPU = 24, 72
+CELLS_ON_CPU, CELLS_ON_GPU = 27, 72
 """The cylinder's diameter."""
 
 PICTURE_WIDTH = 1600
