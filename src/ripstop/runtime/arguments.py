@@ -7,26 +7,38 @@ from collections.abc import Callable
 from typing import Any
 
 from ripstop.base.errors import LaunchError, also
+from ripstop.base.limits import MAX_RANK
 from ripstop.device.base import Device
-from ripstop.runtime.arrays.core import array, borrow
+from ripstop.device.loans import lend
+from ripstop.runtime.arrays.core import array
+from ripstop.runtime.arrays.foreign import borrow
 from ripstop.types.annotations import type_of
 from ripstop.types.model import BFLOAT16, BOOL, Array, Scalar, Type
 from ripstop.types.structs import pack
 
 Packer = Callable[[Any], bytes]
+_REFUSALS = (TypeError, OverflowError, ValueError, BufferError)
 
 
 def argument_type(kernel: str, name: str, declared: Type, value: Any) -> Type:
     """The type that a launch's argument gives a parameter, which may be generic."""
     if not declared.generic:
         return declared
-    found = type_of(value) or type_of(borrow(value, None))
-    if found is None or not declared.accepts(found):
-        raise also(LaunchError, TypeError)(
-            f"kernel '{kernel}', argument '{name}': expected {declared}, "
-            f"got {found or type(value).__name__}"
-        )
+    try:
+        wanted = declared if isinstance(declared, Array) else None
+        found = type_of(value) or type_of(borrow(value, wanted, is_argument=True))
+        if found is None or not declared.accepts(found):
+            raise TypeError(f"expected {declared}, got {found or type(value).__name__}")
+        if isinstance(found, Array) and found.ndim > MAX_RANK:
+            raise TypeError(f"a kernel's array has at most {MAX_RANK} axes, not {found.ndim}")
+    except _REFUSALS as error:
+        raise _refused(kernel, name, error) from None
     return found
+
+
+def _refused(kernel: str, name: str, error: Exception) -> LaunchError:
+    natural = next((c for c in _REFUSALS[:-1] if isinstance(error, c)), ValueError)
+    return also(LaunchError, natural)(f"kernel '{kernel}', argument '{name}': {error}")
 
 
 def make_packer(kernel: str, name: str, kind: Type, device: Device, written: set[int]) -> Packer:
@@ -35,19 +47,15 @@ def make_packer(kernel: str, name: str, kind: Type, device: Device, written: set
 
     def checked(value: Any) -> bytes:
         try:
-            if isinstance(kind, Array) and not hasattr(value, "_rs_type"):
-                value = borrow(value, kind) or value
+            if isinstance(kind, Array) and value is not None and not hasattr(value, "_rs_type"):
+                borrowed = borrow(value, kind, is_argument=True)
+                value = value if borrowed is None else borrowed
             held: list[tuple[int, array]] = []
             data = pack(kind, value, held)
             for offset, each in held:
-                _check_array(each, device, offset in written)
-        except (TypeError, ValueError, OverflowError) as error:
-            natural = next(
-                c for c in (TypeError, OverflowError, ValueError) if isinstance(error, c)
-            )
-            raise also(LaunchError, natural)(
-                f"kernel '{kernel}', argument '{name}': {error}"
-            ) from None
+                _admit(each, device, offset in written, set())
+        except _REFUSALS as error:
+            raise _refused(kernel, name, error) from None
         return data + padding
 
     if isinstance(kind, Array):
@@ -71,18 +79,31 @@ def make_packer(kernel: str, name: str, kind: Type, device: Device, written: set
     return pack_number
 
 
-def _check_array(value: array, device: Device, is_written: bool) -> None:
+def _admit(value: array, device: Device, is_written: bool, seen: set[int]) -> None:
+    """Check an array, and tell the launch if it is in memory that Ripstop does not own."""
+    if value.device is None:
+        return
     if value.device is not device and not (value.pinned and device.is_cuda):
         raise ValueError(
             f"the array is on {value.device}, but the launch is on {device}. "
             f"Move it with .to('{device}'), or launch with device='{value.device}'."
         )
-    if value.size and not value.has_data:
-        raise ValueError("the array has a shape but no data")
     if is_written and value.readonly:
         raise ValueError("the kernel writes to this array, but its memory is read-only")
     if not value.is_aligned:
         raise ValueError(
-            f"the array's address or strides are not multiples of {value._rs_type.dtype.align} "
+            f"the array's address or strides are not multiples of {value._kind.align} "
             "bytes, as its dtype needs. Pass a copy of it."
         )
+    storage = value._storage
+    if storage.owner_stream or not storage.frees_in_order:
+        lend(storage, storage.owner_stream() if storage.owner_stream else None)
+    if storage.held and id(storage) not in seen:
+        seen.add(id(storage))
+        for inner in storage.held.values():
+            try:
+                if inner.readonly:
+                    raise ValueError("its memory is read-only, and the kernel could write to it")
+                _admit(inner, device, True, seen)
+            except ValueError as error:
+                raise ValueError(f"a {value._kind} in it holds {inner!r}, but {error}") from None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 import sys
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
@@ -140,19 +142,26 @@ def pack(kind: Type, value: Any, arrays: list[tuple[int, Any]], offset: int = 0)
     return bytes(data)
 
 
-def unpack(kind: Type, data: bytes, offset: int = 0) -> Any:
-    """The Python value whose bytes start at `offset`. An array inside it comes back as None."""
+def unpack(
+    kind: Type, data: bytes, offset: int = 0, arrays: Mapping[bytes, Any] | None = None
+) -> Any:
+    """The Python value whose bytes start at `offset`.
+
+    An array inside it is looked up by its descriptor in `arrays`, and is None if it is not there.
+    """
     if isinstance(kind, Scalar):
         return to_python(kind, kind.unpack(data, offset))
     if isinstance(kind, Composite) and isinstance(kind.dtype, Scalar):
         places = range(offset, offset + kind.size, kind.dtype.size)
         return class_of(kind)._make([kind.dtype.unpack(data, at) for at in places])
     if isinstance(kind, Struct) and not isinstance(kind, IndexedArray):
-        values = [unpack(field.type, data, offset + field.offset) for field in kind.fields.values()]
+        values = [unpack(f.type, data, offset + f.offset, arrays) for f in kind.fields.values()]
         return tuple(values) if isinstance(kind, model.Tuple) else class_of(kind)(*values)
-    return None
+    found = arrays.get(data[offset : offset + kind.size]) if arrays else None
+    return found if type_of(found) is kind else None
 
 
+@functools.cache
 def numpy_dtype(kind: Type) -> np.dtype[Any]:
     """The NumPy dtype with the layout of `kind`. NumPy has no bfloat16, so that is raw uint16."""
     if isinstance(kind, Scalar):

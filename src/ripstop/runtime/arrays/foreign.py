@@ -1,0 +1,185 @@
+"""Other libraries' arrays as ours, with no copy, and `__cuda_array_interface__` both ways."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ripstop.device.base import Device
+from ripstop.device.cpu.device import CPU
+from ripstop.device.cuda import driver
+from ripstop.device.registry import get_device
+from ripstop.runtime.arrays import elements, layout, sources
+from ripstop.runtime.arrays.base import sibling
+from ripstop.runtime.arrays.core import array
+from ripstop.runtime.arrays.layout import BadType, BadValue, Shape
+from ripstop.runtime.arrays.storage import Outliving, OwnerStream, Storage
+from ripstop.types import model
+from ripstop.types.annotations import from_numpy
+from ripstop.types.model import Scalar, Struct, Type
+from ripstop.types.structs import numpy_dtype
+
+
+class Buffer(NamedTuple):
+    """Another library's array, as scalars or as structs. Strides are in bytes."""
+
+    owner: Any
+    device: Device
+    ptr: int
+    kind: Type
+    shape: Shape
+    strides: Shape
+    readonly: bool = False
+    pinned: bool = False
+    owner_stream: OwnerStream | None = None
+
+
+def _fits(given: Type, wanted: Type) -> bool:
+    """Whether scalars may be seen as another type. Many libraries lack unsigned integers."""
+    if isinstance(given, Scalar) and isinstance(wanted, Scalar) and given.size == wanted.size:
+        return given is wanted or not (given.is_float or wanted.is_float)
+    return given is wanted
+
+
+def wrap(buffer: Buffer, dtype: Any, is_argument: bool = False) -> array[Any]:
+    """An array on a buffer. A vector's or matrix's components are the buffer's last axes.
+
+    A launch keeps its arguments until it is done. Any other array has to see to that itself.
+    """
+    kind = buffer.kind if dtype is None else elements.element_type(dtype)
+    if not _fits(buffer.kind, model.scalar_of(kind)):
+        raise BadType(f"cannot see {buffer.kind} as {kind} without a copy; convert the data first")
+    shape, strides = buffer.shape or (1,), buffer.strides or (kind.size,)
+    if inner := elements.components(kind):
+        shape, strides = layout.fold_components(shape, strides, inner, buffer.kind.size, kind)
+    device, ptr, (low, high) = buffer.device, buffer.ptr, layout.reach(shape, strides, kind.size)
+    if high and not ptr:
+        raise BadValue(f"the array has the shape {shape}, but no data")
+    outlives = device.is_cuda and not is_argument
+    storage = Storage(Outliving(buffer.owner, device) if outlives else buffer.owner, 0, 0)
+    storage.low, storage.high, storage.owner_stream = ptr + low, ptr + high, buffer.owner_stream
+    if outlives and buffer.owner_stream and (handle := buffer.owner_stream()) is not None:
+        gpu: Any = device
+        gpu.stream.wait_handle(handle)  # The owner may be on another stream when this is used.
+    made = sources.blank()
+    made.__dict__.update(readonly=buffer.readonly, pinned=buffer.pinned)
+    return made._place(kind, device, storage, ptr, shape, strides)
+
+
+def is_instance(value: Any, library: str, name: str) -> bool:
+    """`isinstance`, for a library that is not imported unless the user has done so."""
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name, ()))
+
+
+def _element(dtype: np.dtype[Any], wanted: Type | None) -> Type:
+    if isinstance(wanted, Struct) and dtype == numpy_dtype(wanted):
+        return wanted
+    if wanted is model.BFLOAT16 and dtype == np.uint16:
+        return wanted
+    kind = from_numpy(dtype) if dtype.isnative else None
+    if kind is None:
+        raise BadType(f"an array of {dtype} cannot be used as {wanted or 'any Ripstop type'}")
+    return kind
+
+
+def _from_cuda_interface(value: Any, described: dict[str, Any], wanted: Type | None) -> Buffer:
+    if described.get("mask") is not None:
+        raise BadValue("masked arrays are not supported")
+    dtype = getattr(value, "dtype", None)
+    dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(described["typestr"])
+    kind, shape, (ptr, readonly) = _element(dtype, wanted), described["shape"], described["data"]
+    strides = described.get("strides") or layout.dense_strides(shape, kind.size)
+    stream = described.get("stream")
+    if stream == 0:
+        raise BadValue("__cuda_array_interface__ does not allow the stream 0; it means 1 or 2")
+    if is_instance(value, "cupy", "ndarray"):
+        device, owner_stream = get_device(f"cuda:{value.device.id}"), cupy_stream(value)
+    else:
+        device, owner_stream = _device_at(ptr), lambda: stream
+    shape, strides = tuple(shape), tuple(strides)
+    return Buffer(value, device, ptr or 0, kind, shape, strides, readonly, False, owner_stream)
+
+
+def cupy_stream(value: Any) -> OwnerStream:
+    """What gives CuPy's current stream on the device of one of its arrays."""
+    current, ordinal = sys.modules["cupy"].cuda.get_current_stream, value.device.id
+    return lambda: int(current(ordinal).ptr)
+
+
+def _device_at(ptr: int | None) -> Device:
+    gpu: Any = get_device("cuda")
+    if not ptr:
+        return get_device("cuda")
+    gpu.make_current()
+    which = driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return get_device(f"cuda:{int(driver.call('cuPointerGetAttribute', which, ptr))}")
+
+
+def describe(value: Any, wanted: Type | None) -> Buffer | None:
+    """Another library's array, or None if `value` is not one. `wanted` is a scalar or a struct."""
+    if isinstance(value, np.ndarray):
+        if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
+            raise BadValue("masked arrays are not supported")
+        kind, readonly = _element(value.dtype, wanted), not value.flags.writeable
+        return Buffer(value, CPU, value.ctypes.data, kind, value.shape, value.strides, readonly)
+    buffer: Buffer
+    if is_instance(value, "torch", "Tensor"):
+        buffer = sibling("with_torch").describe(value)
+    elif is_instance(value, "jax", "Array"):
+        buffer = sibling("dlpack").describe(value)._replace(readonly=True)
+    elif (described := getattr(value, "__cuda_array_interface__", None)) is not None:
+        buffer = _from_cuda_interface(value, described, wanted)
+    elif hasattr(value, "__array_interface__") and not isinstance(value, np.generic):
+        return describe(np.asarray(value), wanted)
+    elif hasattr(value, "__dlpack__"):
+        buffer = sibling("dlpack").describe(value)
+    else:
+        return None
+    return buffer
+
+
+def borrow(value: Any, wanted: model.Array | None, is_argument: bool = False) -> array[Any] | None:
+    """Another library's array as one of ours, or None if `value` is not one.
+
+    A generic `wanted` takes the buffer's scalars as they are, unless it needs vectors or matrices.
+    """
+    element = None if wanted is None else wanted.dtype
+    scalar = None if element is None or element.generic else model.scalar_of(element)
+    buffer = describe(value, scalar)
+    if buffer is None:
+        return None
+    if element is not None and element.generic:
+        element = _filled_in(element, buffer)
+    return wrap(buffer, element, is_argument)
+
+
+def _filled_in(pattern: Type, buffer: Buffer) -> Type:
+    if isinstance(pattern, model.Composite) and len(buffer.shape) > len(pattern.shape):
+        inner = buffer.shape[-len(pattern.shape) :]
+        return model.composite(pattern.kind, inner, buffer.kind) if all(inner) else buffer.kind
+    return buffer.kind
+
+
+def cuda_interface(value: array[Any]) -> dict[str, Any]:
+    """An array's `__cuda_array_interface__`. Its stream tells the consumer what to wait for."""
+    if value.device is None or not value.device.is_cuda:
+        raise AttributeError(f"{value!r} is not on a GPU, so it has no CUDA array interface")
+    scalar = model.scalar_of(value._kind)
+    if scalar is model.BFLOAT16:
+        raise AttributeError("the CUDA array interface has no bfloat16; use DLPack")
+    described = value._interface() | {"stream": settled_stream(value).cuda_stream or 1}
+    if not value.size:
+        described["data"] = (0, value.readonly)
+    if isinstance(scalar, Struct):
+        described["descr"] = numpy_dtype(scalar).descr
+    return described
+
+
+def settled_stream(value: array[Any]) -> Any:
+    """The current stream of an array's GPU, once it waits for the library that owns the array."""
+    stream, owner_stream = value.device.stream, value._storage.owner_stream
+    if owner_stream and (handle := owner_stream()) is not None:
+        stream.wait_handle(handle)
+    return stream

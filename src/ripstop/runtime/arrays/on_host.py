@@ -1,0 +1,80 @@
+"""Strided and indexed copies and fills on the CPU, as functions that a graph can run again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ripstop.runtime.arrays import layout
+from ripstop.runtime.arrays.core import Exposed, array
+from ripstop.runtime.arrays.indexed import indexedarray
+
+
+def data_of(value: Any) -> array[Any]:
+    """The array that holds an array's or an indexed array's elements."""
+    data: array[Any] = value.data if isinstance(value, indexedarray) else value
+    return data
+
+
+def overlap(first: Any, second: Any) -> bool:
+    """Whether two arrays may share memory. None shares nothing."""
+    if second is None or first.device is not second.device:
+        return False
+    spans = []
+    for each in (data_of(first), data_of(second)):
+        low, high = layout.reach(each.shape, each.strides, each._kind.size)
+        spans.append(((each.ptr or 0) + low, (each.ptr or 0) + high))
+    return spans[0][0] < spans[1][1] and spans[1][0] < spans[0][1]
+
+
+def _raw(value: Any) -> NDArray[Any]:
+    """The memory as opaque items, so that NumPy converts nothing."""
+    data = data_of(value)
+    size = data._kind.size
+    typestr = f"<u{size}" if size in (1, 2, 4, 8) else f"|V{size}"
+    if not data.size:
+        return np.empty(data.shape, typestr)
+    interface = {"data": (data.ptr, False), "shape": data.shape, "strides": data.strides}
+    return np.asarray(Exposed(data._storage, interface | {"typestr": typestr, "version": 3}))
+
+
+def _key(value: Any) -> Any:
+    """The NumPy subscript that picks an array's elements out of its data."""
+    if not isinstance(value, indexedarray):
+        return ...
+    lists = []
+    for axis, length in enumerate(value.data.shape):
+        listed = value.indices[axis]
+        lists.append(np.arange(length) if listed is None else listed._host().astype(np.intp))
+        for extreme in (lists[-1].min(), lists[-1].max()):
+            if not -length <= extreme < length:
+                raise layout.BadIndex(
+                    f"an indexed array's index {extreme} is out of range for axis {axis} of its "
+                    f"data, of length {length}"
+                )
+    return np.ix_(*lists)
+
+
+def copier(dest: Any, src: Any) -> Callable[[], None]:
+    """What copies between arrays of one shape, which must not be empty."""
+    to, source, is_shared = _raw(dest), _raw(src), overlap(dest, src)
+
+    def run() -> None:
+        values = source[_key(src)]
+        to[_key(dest)] = values.copy() if is_shared else values
+
+    return run
+
+
+def filler(dest: Any, element: bytes) -> Callable[[], None]:
+    """What sets every element of an array, which must not be empty."""
+    to = _raw(dest)
+    item = np.frombuffer(element, to.dtype)
+
+    def run() -> None:
+        to[_key(dest)] = item
+
+    return run

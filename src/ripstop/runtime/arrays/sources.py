@@ -1,0 +1,195 @@
+"""Where an array's memory comes from: a new allocation, an address, or existing data."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ripstop.base.errors import warn
+from ripstop.device.cpu.device import CPU
+from ripstop.device.registry import DeviceLike, get_device
+from ripstop.runtime.arrays import elements, layout
+from ripstop.runtime.arrays.base import ArrayBase, sibling
+from ripstop.runtime.arrays.core import array
+from ripstop.runtime.arrays.layout import BadType, BadValue, Shape
+from ripstop.runtime.arrays.storage import Deleter, Outliving, Storage
+from ripstop.types import model
+from ripstop.types.model import Type
+
+
+def blank() -> array[Any]:
+    """An array that one of the functions here has yet to give memory."""
+    made: array[Any] = object.__new__(array)
+    return made
+
+
+def _strides(given: Any, shape: Shape, kind: Type) -> Shape:
+    if given is None:
+        return layout.dense_strides(shape, kind.size)
+    strides = layout.integers(given, "strides")
+    if len(strides) != len(shape):
+        raise BadValue(f"the shape {shape} needs {len(shape)} strides, not {strides}")
+    return strides
+
+
+def allocate(
+    made: array[Any], kind: Type, shape: Any, strides: Any, device: DeviceLike, pinned: bool = False
+) -> array[Any]:
+    """Give `made` new, uninitialised memory."""
+    lengths, target = layout.as_shape(shape), get_device(device)
+    steps = _strides(strides, lengths, kind)
+    if strides is None:
+        low, high = 0, math.prod(lengths) * kind.size
+    else:
+        low, high = layout.reach(lengths, steps, kind.size)
+    if pinned and target is CPU:
+        made.__dict__["pinned"] = True
+    if not high:
+        return made._place(kind, target, Storage(None, 0, 0), None, lengths, steps)
+    memory = target.allocate(high - low, made.pinned)
+    storage = Storage(memory, memory.ptr, memory.ptr + high - low)
+    return made._place(kind, target, storage, memory.ptr - low, lengths, steps)
+
+
+def from_address(
+    made: array[Any],
+    ptr: Any,
+    dtype: Any,
+    shape: Any,
+    strides: Any,
+    capacity: int | None,
+    device: DeviceLike,
+    pinned: bool,
+    deleter: Callable[[int, int], Any] | None,
+) -> None:
+    """Make `made` a view of memory that the caller manages."""
+    kind, target = elements.element_type(dtype), get_device(device)
+    if not hasattr(ptr, "__index__"):
+        raise BadType(f"ptr is an address as an integer, not {ptr!r}")
+    if shape is None:
+        raise BadValue("an array made from `ptr` needs a shape")
+    if deleter is not None and not callable(deleter):
+        raise BadType(f"deleter is called as deleter(ptr, size), but it is {deleter!r}")
+    address, lengths = int(operator.index(ptr)), layout.as_shape(shape)
+    steps = _strides(strides, lengths, kind)
+    low, high = layout.reach(lengths, steps, kind.size)
+    if high and not address:
+        raise BadValue(f"an array of shape {lengths} cannot be at a null pointer")
+    size = high if capacity is None else operator.index(capacity)
+    if size < high:
+        raise BadValue(
+            f"shape {lengths} of {kind} with strides {steps} needs {high} bytes, but the "
+            f"capacity is {size}"
+        )
+    made.__dict__.update(pinned=bool(pinned) and target is CPU, capacity=size, deleter=deleter)
+    storage = Storage(None, address + low, 1 << 64 if capacity is None else address + size)
+    made._place(kind, target, storage, address, lengths, steps)
+    # Only now that nothing can fail does the array take the memory over.
+    owner = deleter and Deleter(deleter, address, size)
+    storage.owner = Outliving(owner, target) if owner and target.is_cuda else owner or _UNKNOWN
+
+
+_UNKNOWN = object()
+"""The owner of memory that somebody else frees."""
+
+
+def alias_host(made: array[Any], host: NDArray[Any], kind: Type) -> array[Any]:
+    """Make `made` a view of a NumPy array that is laid out as `to_elements` gives it."""
+    shape, strides, inner = host.shape, host.strides, elements.components(kind)
+    if inner:
+        shape, strides = layout.fold_components(shape, strides, inner, host.itemsize, kind)
+    ptr, (low, high) = host.ctypes.data, layout.reach(shape, strides, kind.size)
+    made.__dict__["readonly"] = not host.flags.writeable
+    return made._place(kind, CPU, Storage(host, ptr + low, ptr + high), ptr, shape, strides)
+
+
+def hold(storage: Storage, held: elements.Held) -> None:
+    """Keep the arrays that structs point to alive for as long as the structs' memory is."""
+    storage.held |= {each._rs_descriptor(): each for _, each in held}
+
+
+def from_data(
+    made: array[Any],
+    data: Any,
+    dtype: Any,
+    shape: Any,
+    strides: Any,
+    device: DeviceLike,
+    pinned: bool,
+    copy: bool,
+) -> None:
+    """Make `made` a copy of `data`, or without `copy` an alias of it where that can be."""
+    target = get_device(device)
+    source, is_alias = as_array(data, dtype, shape)
+    if not copy and source.device is target and (source.pinned or not pinned):
+        made.__dict__.update(readonly=source.readonly, pinned=source.pinned)
+        made._place(source._kind, target, source._storage, source.ptr, source.shape, source.strides)
+    else:
+        allocate(made, source._kind, source.shape, strides, target, pinned)
+        sibling("transfer").copy_data(made, source, data)
+    if not copy and not isinstance(data, list | tuple) and made.size:
+        if made._storage is not source._storage:
+            warn(f"copy=False cannot be honoured: the data must move to memory on {target}")
+        elif not is_alias:
+            warn(f"copy=False cannot be honoured: the data must be converted to {made._kind}")
+
+
+def as_array(data: Any, dtype: Any, shape: Any) -> tuple[array[Any], bool]:
+    """`data` as an array wherever it is now, and whether that shares its memory."""
+    original = data
+    if not isinstance(data, list | tuple | np.ndarray):
+        other = data if isinstance(data, ArrayBase) else sibling("foreign").borrow(data, None)
+        if other is not None:
+            other._check_usable()
+            kind = other._kind if dtype is Any or dtype is None else elements.element_type(dtype)
+            if model.scalar_of(kind) is model.scalar_of(other._kind):
+                view = _regrouped(other, kind, shape)
+                return view, view._storage is getattr(other, "_storage", None)
+            data = other._dense_on_host()._host()
+            if model.scalar_of(other._kind) is model.BFLOAT16:
+                data = elements.widen_bfloat16(data)
+            original = None
+    held: elements.Held = []
+    host, kind = elements.to_elements(data, dtype, shape, held)
+    inner = len(elements.components(kind))
+    if inner and not layout.is_dense(host.shape[-inner:], host.strides[-inner:], host.itemsize):
+        host = np.ascontiguousarray(host)
+    is_alias = not isinstance(original, list | tuple | None) and np.may_share_memory(host, data)
+    view = alias_host(blank(), host, kind)
+    hold(view._storage, held)
+    return view, is_alias
+
+
+def _regrouped(other: Any, kind: Type, shape: Any) -> array[Any]:
+    """An array's scalars as elements of `kind`. It is a copy only if no view can be."""
+    source: array[Any] = other if isinstance(other, array) else other.contiguous()
+    if kind is source._kind and shape is None:
+        return source
+    scalar, inner = model.scalar_of(kind), elements.components(kind)
+    given = source._interface()
+    lengths, strides = given["shape"], given["strides"]
+    wanted = elements.grouped_shape(lengths, kind, shape)
+    outer = len(wanted) - len(inner)
+    if wanted != lengths or not layout.is_dense(inner, strides[outer:], scalar.size):
+        source, strides = source.contiguous(), layout.dense_strides(wanted, scalar.size)
+    return source._view(kind, 0, wanted[:outer], strides[:outer])
+
+
+def reduce(value: array[Any]) -> tuple[Any, ...]:
+    """What `pickle` and `copy.deepcopy` need to make an array again."""
+    extra = {k: v for k, v in vars(value).items() if k not in _OWN and not hasattr(array, k)}
+    if value.device is None:
+        return array, (None, value.dtype, *[None] * 8, value.ndim), extra | {"shape": value.shape}
+    if elements.holds_arrays(value._kind):
+        raise BadType(f"cannot pickle or deep-copy {value!r}, whose elements point to other arrays")
+    host = value._dense_on_host()._host().copy()
+    made = (host, value.dtype, value.shape, None, None, None, str(value.device), value.pinned)
+    return array, made, extra | {"_grad": value._grad, "_retain_grad": value._retain_grad}
+
+
+_OWN = vars(allocate(blank(), model.BOOL, 0, None, CPU)).keys()

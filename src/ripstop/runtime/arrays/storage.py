@@ -1,0 +1,55 @@
+"""The memory that an array and its views share, and what keeps it alive."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+OwnerStream = Callable[[], int | None]
+"""Gives the handle of the CUDA stream on which another library now uses some memory."""
+
+
+class Storage:
+    """A range of addresses, which stays valid for as long as `owner` lives."""
+
+    __slots__ = ("high", "held", "low", "owner", "owner_stream")
+
+    def __init__(self, owner: Any, low: int, high: int) -> None:
+        self.owner = owner
+        self.low = low
+        self.high = high
+        self.owner_stream: OwnerStream | None = None
+        self.held: dict[bytes, Any] = {}
+        """The arrays that structs in this memory point to, by their descriptors."""
+
+    @property
+    def frees_in_order(self) -> bool:
+        """Whether dropping this cannot harm work that is already queued on a GPU."""
+        return self.owner is None or getattr(self.owner, "frees_in_order", False)
+
+
+class Deleter:
+    """Calls a user's function when the last array on their memory is gone."""
+
+    def __init__(self, function: Callable[[int, int], Any], ptr: int, size: int) -> None:
+        self._call = (function, ptr, size)
+
+    def __del__(self) -> None:
+        function, ptr, size = self._call
+        function(ptr, size)
+
+
+class Outliving:
+    """Holds another library's GPU memory until the work that was queued on it is done."""
+
+    __slots__ = ("_device", "_owner")
+    frees_in_order = True
+
+    def __init__(self, owner: Any, device: Any) -> None:
+        self._owner = owner
+        self._device = device
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self._device.release_later(self._owner)

@@ -1,0 +1,232 @@
+"""Copying and filling arrays of any layout, on and between devices."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from typing import Any
+
+from ripstop.device.cpu.device import CPU
+from ripstop.device.loans import Loan
+from ripstop.runtime.arrays import elements, on_host, sources
+from ripstop.runtime.arrays.base import ArrayBase, sibling
+from ripstop.runtime.arrays.core import array
+from ripstop.runtime.arrays.indexed import indexedarray
+from ripstop.runtime.arrays.layout import BadType, BadValue
+from ripstop.runtime.arrays.on_host import data_of, overlap
+
+_UNORDERED = contextlib.nullcontext()
+
+
+def copy(
+    dest: Any,
+    src: Any,
+    dest_offset: int = 0,
+    src_offset: int = 0,
+    count: int = 0,
+    stream: Any = None,
+) -> None:
+    """Copy `count` elements, or with 0 as many as `src` has. The two may overlap.
+
+    Offsets count elements in row-major order. The bytes are copied as they are, so the dtypes must
+    be of one size. A copy that involves a GPU is queued on `stream`, or on that device's current
+    one. It is finished on return only if it goes to host memory that is not pinned.
+    """
+    if not (isinstance(dest, ArrayBase) and isinstance(src, ArrayBase)):
+        raise BadType(
+            f"copy() takes two wp.arrays, not {type(dest).__name__} and {type(src).__name__}. "
+            "For other data, use dest.assign(src)."
+        )
+    _check_writable(dest)
+    src._check_usable()
+    kind = dest._kind
+    if kind is not src._kind and (kind.size != src._kind.size or elements.holds_arrays(kind)):
+        raise BadType(
+            f"cannot copy {src._kind} ({src._kind.size} bytes) into {kind} ({kind.size} bytes). "
+            "To convert the values, use wp.utils.array_cast."
+        )
+    if not (dest_offset or src_offset or count) and dest.shape == src.shape:
+        _move(dest, src, stream)
+    else:
+        _copy_part(dest, src, dest_offset, src_offset, count, stream)
+    if elements.holds_arrays(kind):
+        _hold(dest, data_of(src)._storage.held, is_whole=(count or src.size) == dest.size)
+
+
+def _copy_part(dest: Any, src: Any, to: int, start: int, count: int, stream: Any) -> None:
+    for name, number in (("dest_offset", to), ("src_offset", start), ("count", count)):
+        if not hasattr(number, "__index__"):
+            raise BadType(f"{name} must be an integer, not {number!r}")
+        if number < 0:
+            raise BadValue(f"{name} cannot be negative, but it is {number}")
+    is_flat = [each.is_contiguous or each.ndim == 1 for each in (dest, src)]
+    if not (to or start or count or all(is_flat)) and src.size:
+        raise BadValue(
+            f"cannot copy shape {src.shape} into shape {dest.shape}: unless both arrays are "
+            "contiguous, their shapes must be equal"
+        )
+    to, start, count = int(to), int(start), operator.index(count) or src.size
+    if not count:
+        return
+    for name, each, offset in (("source", src, start), ("destination", dest, to)):
+        if offset + count > each.size:
+            raise BadValue(
+                f"cannot copy {count} elements at offset {offset}: the {name} has {each.size}"
+            )
+    part = _run(src if is_flat[1] else _staged(src, stream), start, count)
+    whole = dest if is_flat[0] else _staged(dest, stream)
+    _move(_run(whole, to, count), part, stream)
+    if whole is not dest:
+        _move(dest, whole, stream)
+
+
+def _run(value: Any, start: int, count: int) -> Any:
+    """Consecutive elements of an array that is contiguous or has one axis."""
+    if isinstance(value, indexedarray):
+        listed, span = value.indices[0], slice(start, start + count)
+        return value.data[span] if listed is None else indexedarray(value.data, listed[span])
+    step = value._kind.size if value.is_contiguous else value.strides[0]
+    return value._view(value._kind, start * step, (count,), (step,))
+
+
+def _check_writable(dest: Any) -> None:
+    dest._check_usable()
+    if data_of(dest).readonly:
+        raise BadValue(f"cannot write to {dest!r}: its memory is read-only. Use wp.clone() first.")
+
+
+def _hold(dest: Any, held: dict[bytes, Any], is_whole: bool) -> None:
+    storage = data_of(dest)._storage
+    is_all = dest.is_contiguous and dest.size * dest._kind.size == storage.high - storage.low
+    replaces = is_whole and is_all and not dest.device.is_capturing
+    storage.held = dict(held) if replaces else storage.held | held
+
+
+def _scratch(like: Any, device: Any, stream: Any) -> array[Any]:
+    made = sources.allocate(sources.blank(), like._kind, like.shape, None, device)
+    if stream is not None and device.is_cuda and stream is not device.stream:
+        stream.wait_stream(device.stream)  # The allocation is made in the order of that stream.
+    return made
+
+
+def _staged(value: Any, stream: Any) -> array[Any]:
+    made = _scratch(value, value.device, stream)
+    _move(made, value, stream)
+    return made
+
+
+def _ordered(stream: Any, device: Any, *arrays: Any) -> contextlib.AbstractContextManager[Any]:
+    """Orders work on memory that another library uses against that library's stream."""
+    loans = [Loan(s, s.owner_stream()) for each in arrays if (s := each._storage).owner_stream]
+    return (stream or device.stream).borrowing(loans) if loans else _UNORDERED
+
+
+def _move(dest: Any, src: Any, stream: Any) -> None:
+    """Copy between arrays of one shape."""
+    if not dest.size:
+        return
+    device = dest.device
+    if dest.is_contiguous and src.is_contiguous:
+        if device.is_cuda and overlap(dest, src):
+            if dest.ptr != src.ptr:
+                _move(dest, _staged(src, stream), stream)
+        else:
+            _move_bytes(dest, src, stream)
+    elif device is not src.device:
+        if CPU in (device, src.device) and (device.is_capturing or src.device.is_capturing):
+            host = dest if device is CPU else src
+            if not host.is_contiguous or CPU.is_capturing:
+                raise BadValue(
+                    "a graph cannot copy between devices unless the CPU's array is contiguous"
+                )
+        dense = src if src.is_contiguous else _staged(src, stream)
+        landing = dest if dest.is_contiguous else _scratch(dest, device, stream)
+        _move_bytes(landing, dense, stream)
+        if landing is not dest:
+            _move(dest, landing, stream)
+    elif device is CPU:
+        CPU.submit(on_host.copier(dest, src), keep=(dest, src))
+    else:
+        if isinstance(dest, indexedarray) and any(overlap(dest, each) for each in dest.indices):
+            lists = [None if each is None else _staged(each, stream) for each in dest.indices]
+            dest = indexedarray(dest.data, lists)
+        reads = (src, *getattr(src, "indices", ()))
+        source = _staged(src, stream) if any(overlap(dest, each) for each in reads) else src
+        sibling("on_device").copy(dest, source, stream)
+
+
+def _move_bytes(dest: Any, src: Any, stream: Any) -> None:
+    size, keep = dest.size * dest._kind.size, (dest._storage, src._storage)
+    if dest.device is CPU and src.device is CPU:
+        CPU.copy(dest.ptr, src.ptr, size, keep=keep)
+        return
+    gpu = dest.device if dest.device.is_cuda else src.device
+    peer = src.device.stream if src.device.is_cuda and src.device is not gpu else None
+    if stream is not None:
+        gpu, peer = stream.device, None
+    if peer is not None:
+        gpu.stream.wait_stream(peer)
+    with _ordered(stream, gpu, dest, src):
+        gpu.copy(dest.ptr, src.ptr, size, stream, keep=keep)
+    if peer is not None:
+        peer.wait_stream(gpu.stream)
+    if dest.device is CPU and not dest.pinned and not (stream or gpu.stream).is_capturing:
+        gpu.wait(stream)
+
+
+def read_back(value: Any) -> array[Any]:
+    """An array's elements as they are now, contiguous on the CPU. It may be the array itself."""
+    value._check_usable()
+    if value.device is CPU and value.is_contiguous:
+        dense: array[Any] = value
+        return dense
+    if value.device.is_cuda and value.device.is_capturing:
+        raise BadValue(f"cannot read {value!r} while a graph is being captured on {value.device}")
+    dense = _scratch(value, CPU, None)
+    dense._storage.held = data_of(value)._storage.held
+    if not value.size:
+        value.device.wait()
+    elif value.device is CPU:
+        on_host.copier(dense, value)()
+    else:
+        _move(dense, value, None)
+    return dense
+
+
+def copy_data(dest: Any, src: array[Any], data: Any) -> None:
+    """Copy `src`, which was made from `data`. A graph records NumPy data as it is now."""
+    is_temporary = src.device is CPU and not isinstance(data, ArrayBase)
+    if is_temporary and (dest.device.is_capturing or not src.is_contiguous):
+        snapshot = _scratch(src, CPU, None)
+        snapshot._storage.held = src._storage.held
+        if src.size:
+            on_host.copier(snapshot, src)()
+        src = snapshot
+    copy(dest, src)
+
+
+def assign(dest: Any, data: Any) -> None:
+    """Copy an array's bytes, or other data converted to the destination's dtype."""
+    if isinstance(data, ArrayBase):
+        copy(dest, data)
+    else:
+        _check_writable(dest)
+        copy_data(dest, sources.as_array(data, dest._kind, None)[0], data)
+
+
+def fill(dest: Any, value: Any) -> None:
+    """Set every element."""
+    _check_writable(dest)
+    held: elements.Held = []
+    element, device = elements.element_bytes(dest._kind, value, held), dest.device
+    if not dest.size:
+        return
+    if dest.is_contiguous and element.count(element[0]) == len(element):
+        with _ordered(None, device, dest):
+            device.memset(dest.ptr, element[0], dest.size * len(element), keep=(dest._storage,))
+    elif device is CPU:
+        CPU.submit(on_host.filler(dest, element), keep=(dest, held))
+    else:
+        sibling("on_device").fill(dest, element)
+    if elements.holds_arrays(dest._kind):
+        _hold(dest, {each._rs_descriptor(): each for _, each in held}, is_whole=True)
