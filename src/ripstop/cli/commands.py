@@ -13,7 +13,12 @@ from ripstop.base.version import __version__
 from ripstop.compat.diagnostics import cache_summary, print_diagnostics
 from ripstop.toolchain import cache
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 cache_app = typer.Typer(no_args_is_help=True, help="List or clear the compiled kernels on disk.")
 app.add_typer(cache_app, name="cache")
 
