@@ -10,6 +10,7 @@ from ripstop.compiler.abi import Layout
 from ripstop.ir.interpret import decode
 from ripstop.ir.nodes import Function
 from ripstop.passes.intervals import Guard
+from ripstop.passes.ownership import find_owners
 from ripstop.passes.usage import ELSEWHERE, usage
 from ripstop.types.model import INT32, Array
 
@@ -23,8 +24,12 @@ class Summary(NamedTuple):
     """The slots whose arrays may be written."""
     measured: list[int]
     """The slots whose `.shape` is read."""
-    private: list[int]
-    """If all the kernel's atomics add to arrays that it does not otherwise touch, those slots."""
+    atomic: list[int]
+    """The slots whose arrays are updated atomically, and ELSEWHERE for any other memory."""
+    only_summed: list[int]
+    """Those of them that are added to and not otherwise touched."""
+    owners: list[tuple[int, int]]
+    """Those whose updated element is picked by `tid()`, each with a mask of the axes that pick."""
     kinds: list[str]
     """The kinds of op that occur."""
     local_bytes: int
@@ -34,16 +39,17 @@ def summarise(kernel: Function, guard: Guard, tid_rank: int) -> Summary:
     """A kernel's summary."""
     used = usage(kernel)
     params = used.params
-    sums, others = params["accumulate"], params["read"] | params["write"]
-    separable = not (
-        params["atomic"] or sums & (others | {ELSEWHERE}) or "load_array" in used.kinds
-    )
+    atomic = params["atomic"] | params["accumulate"]
+    touched = params["read"] | params["write"] | params["atomic"] | {ELSEWHERE}
+    hidden = "load_array" in used.kinds or "native" in used.kinds  # These may reach any memory.
     return Summary(
         guard,
         tid_rank,
-        sorted((params["write"] | params["atomic"] | sums) - {ELSEWHERE}),
+        sorted((params["write"] | atomic) - {ELSEWHERE}),
         sorted(params["shape"] - {ELSEWHERE}),
-        sorted(sums) if separable else [],
+        sorted(atomic),
+        [] if hidden else sorted(params["accumulate"] - touched),
+        sorted(find_owners(kernel).items()),
         sorted(used.kinds),
         used.local_bytes,
     )
@@ -60,11 +66,13 @@ class Facts(NamedTuple):
     """A mask of the slots whose arrays are contiguous along their last axis."""
     narrow: bool = False
     """Whether 32 bits hold every launch index and byte offset, with a thread for each index."""
+    owned: int = 0
+    """A mask of the slots in which each thread updates only elements of its own."""
 
     def meet(self, other: Facts) -> Facts:
         """What both say. Their ranks must be equal."""
         both = (self.proven & other.proven, self.dense & other.dense, self.narrow and other.narrow)
-        return Facts(self.rank, *both)
+        return Facts(self.rank, *both, self.owned & other.owned)
 
 
 def find_facts(

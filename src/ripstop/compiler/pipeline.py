@@ -36,6 +36,8 @@ from ripstop.passes.dead_code import remove_dead_code
 from ripstop.passes.guards import Goals, find_guard
 from ripstop.passes.inline import inline_calls
 from ripstop.passes.intervals import Guard
+from ripstop.passes.loop_checks import hoist_loop_checks
+from ripstop.passes.ownership import own_atomics
 from ripstop.toolchain import cache
 from ripstop.toolchain.build import Compiler, binary_key, load_binary, store_binary
 from ripstop.toolchain.result import Binary, BuildFailure, CodeOptions
@@ -120,6 +122,9 @@ class Compilation:
         with _deep_recursion():
             kernel = remove_checks(kernel, goals, facts.proven, options.checks == "off")
             kernel = self._after("checks", remove_dead_code(kernel))
+            kernel = self._after("ownership", own_atomics(kernel, facts.owned))
+            # Last, since it copies loops, and only for the checks that the launch left.
+            kernel = self._after("loop_checks", hoist_loop_checks(kernel, dialect != "cpu"))
             unit = emit(kernel, self.name, form)
         self._dump(f"{dialect}.cpp", unit.headers + unit.code)
         return unit

@@ -112,8 +112,8 @@ def build_error(
     """The exception for a failed native compile."""
     headline = (
         f"{'CUDA' if is_cuda else 'CPU'} kernel build failed with error code {failure.code}: "
-        f"{failure.tool} could not build kernel '{name}'\n{explain_log(table, sources, failure.log)}"
-    )
+        f"{failure.tool} could not build kernel '{name}'\n"
+    ) + explain_log(table, sources, failure.log)
     remedy = ""
     if not table["snippets"] and failure.code > 0:
         remedy = "This kernel has no native snippet. RIPSTOP_DUMP_DIR keeps the generated code."

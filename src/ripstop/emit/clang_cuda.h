@@ -26,6 +26,8 @@
 RS_EXACT_UNARY(RS_BUILTIN_UNARY)
 RS_UNARY(RS_LIBDEVICE_UNARY)
 RS_BINARY(RS_LIBDEVICE_BINARY)
+__device__ __forceinline__ float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+__device__ __forceinline__ double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
 extern "C" __device__ int printf(const char*, ...);
 __device__ __forceinline__ int __popcll(unsigned long long x) { return __builtin_popcountll(x); }

@@ -10,6 +10,8 @@ extern "C" {
 RS_EXACT_UNARY(RS_DECLARE_UNARY)
 RS_UNARY(RS_DECLARE_UNARY)
 RS_BINARY(RS_DECLARE_BINARY)
+float fmaf(float, float, float);
+double fma(double, double, double);
 int printf(const char*, ...);
 }
 

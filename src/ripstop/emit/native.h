@@ -33,8 +33,6 @@ typedef rs::uint64 uint64_t;
 typedef decltype(sizeof(0)) size_t;
 RS_INLINE void* memcpy(void* to, const void* from, size_t n) { return __builtin_memcpy(to, from, n); }
 RS_INLINE void* memset(void* to, int byte, size_t n) { return __builtin_memset(to, byte, n); }
-RS_INLINE float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-RS_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #define RS_FLOAT_UNARY(name) RS_INLINE float name(float x) { return name##f(x); }
 #define RS_FLOAT_BINARY(name) RS_INLINE float name(float x, float y) { return name##f(x, y); }
 RS_EXACT_UNARY(RS_FLOAT_UNARY)

@@ -90,11 +90,14 @@ template <class T> RS_INLINE T advance(T i, T stop, T step) {
 }
 
 // Positions along an axis of length n. `locate` also says whether the position is valid.
-template <class I> RS_INLINE size wrap(I i, size n) { return i < (I)0 ? i + n : i; }
-template <class I> RS_INLINE bool locate_forward(size& position, I i, size n) {
+template <class I> RS_INLINE size wrap(I i, size n) { return RS_UNLIKELY(i < (I)0) ? i + n : i; }
+template <class I> RS_INLINE bool within(I i, size n) {
     typedef RS_BITS(decltype(i + n)) Unsigned;
-    position = i;
     return (Unsigned)i < (Unsigned)n;
+}
+template <class I> RS_INLINE bool locate_forward(size& position, I i, size n) {
+    position = i;
+    return within(i, n);
 }
 template <class I> RS_INLINE bool locate(size& position, I i, size n) {
 #ifdef __CUDA_ARCH__

@@ -148,6 +148,7 @@ _SPECIAL: dict[str, Callable[..., str]] = {
     "tid": lambda op: f"tid{op.attr}",
     "block_dim": lambda op: "block_dim()",
     "wrap": lambda op, i, length: f"wrap({i}, {length})",
+    "within": lambda op, i, length: f"within({i}, {length})",
     "extent": lambda op, array: f"size({array}.shape[{op.attr}])",
     "element": _element,
     "view": lambda op, array, i: f"view({array}, {op.attr}, {i})",

@@ -137,9 +137,9 @@ class Definition:
         except TypeError as error:
             raise self.error(f"{label}: {error}") from None
 
-    def error(self, message: str) -> CompileError:
+    def error(self, message: str, natural: type[Exception] = TypeError) -> CompileError:
         """An error about this function's signature."""
-        return also(CompileError, TypeError)(explain(f"in '{self.name}': {message}", self.where))
+        return also(CompileError, natural)(explain(f"in '{self.name}': {message}", self.where))
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.params))})"

@@ -180,6 +180,8 @@ def resolve(cx: Context, chain: Chain) -> Any:
             hint = suggest(attribute, dir(holder))
             message = f"'{'.'.join(chain[:depth])}' has no attribute '{attribute}'.{hint}"
             raise cx.error(message, AttributeError)
+    if isinstance(reason := getattr(value, "_rs_not_callable", None), str):
+        raise cx.error(reason, NotImplementedError)
     return value
 
 
@@ -275,8 +277,6 @@ def _builtin_for(target: Any) -> Any:
 def _not_callable(cx: Context, callee: Operand) -> Exception:
     target = callee.value if isinstance(callee, Static) else None
     name = getattr(target, "__name__", None)
-    if (reason := getattr(target, "_rs_not_callable", None)) is not None:
-        return cx.error(reason, NotImplementedError)
     if target is statics.static:
         return cx.error("static() takes one expression, and cannot be renamed in a kernel")
     if target is range or target is reversed:

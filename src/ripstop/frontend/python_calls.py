@@ -6,17 +6,20 @@ A builtin runs its one definition through the interpreter. A user's `@func` runs
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ripstop.base.errors import CompileError, also
+import numpy as np
+
+from ripstop.base.errors import CompileError, Error, also
 from ripstop.frontend.calls import freeze, thaw
 from ripstop.frontend.context import Context, Hints, Session
 from ripstop.frontend.expressions import apply
 from ripstop.frontend.functions import BUILTINS, PYTHON_CALLER, Function, Macro
 from ripstop.frontend.lower import lower_function
-from ripstop.frontend.operands import Static
-from ripstop.frontend.overloads import Argument, Mismatch, by_value, choose
+from ripstop.frontend.operands import Data, Static, leaf_types
+from ripstop.frontend.overloads import Argument, Match, Mismatch, by_value, choose
 from ripstop.frontend.places import Memory
 from ripstop.ir import nodes
 from ripstop.ir.interpret import Fault, interpret
@@ -26,29 +29,32 @@ from ripstop.types.composites import LIBRARY, CompositeValue
 from ripstop.types.model import Array, Type, pointer_to
 from ripstop.types.structs import pack, unpack
 
-_programs: dict[Any, tuple[nodes.Function, Type | None]] = {}
-_MAX_PROGRAMS = 4096
+Callee = Function[Any] | Macro[Any]
 
 
-def _context(function: Function[Any] | Macro[Any]) -> Context:
-    return Context(Session(f"{function.key}()", 16, {}, lower_function), None, None, Hints())
+def _context() -> Context:
+    return Context(Session("called from Python", 16, {}, lower_function), None, None, Hints())
 
 
-def _call(
-    function: Function[Any] | Macro[Any], args: Sequence[Any], named: Mapping[str, Any]
-) -> Any:
+def _call(function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     if isinstance(function, Function) and not function.is_library:
         return _users(function, args, named)
-    cx, values = _context(function), [*args, *named.values()]
-    # Numbers stay literals, as in a kernel, so they are part of the key. Everything else is passed.
-    kinds = [_passed_type(value) for value in values]
+    try:
+        return _builtin(function, args, named)
+    except Error as error:
+        raise error.with_traceback(None) from None
+
+
+def _builtin(function: Callee, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    cx, values = _context(), [*args, *named.values()]
+    kinds = [_own_type(function, value) for value in values]
+    if isinstance(function, Function) and None in kinds:
+        # Numbers are passed in the types that a kernel would give them, so one program serves all.
+        match = _choose(cx, function, args, named)
+        names = [param.name for param in match.definition.params]
+        kinds = [*match.types[: len(args)], *(match.types[names.index(name)] for name in named)]
     forms = [kind or freeze(cx.from_python(v)) for kind, v in zip(kinds, values, strict=True)]
-    key = (function, repr(forms), tuple(forms), tuple(named))
-    if key not in _programs:
-        if len(_programs) >= _MAX_PROGRAMS:
-            _programs.clear()
-        _programs[key] = _build(cx, function, forms, list(named))
-    program, result = _programs[key]
+    program, result = _program(function, tuple(forms), tuple(named), repr(forms))
     passed = [(kind, value) for kind, value in zip(kinds, values, strict=True) if kind]
     buffers = [ctypes.create_string_buffer(pack(kind, v, []), kind.size) for kind, v in passed]
     buffers += [ctypes.create_string_buffer(result.size)] if result else []
@@ -62,21 +68,41 @@ def _call(
     return unpack(result, buffers[-1].raw) if result else None
 
 
-def _passed_type(value: Any) -> Type | None:
-    kind = type_of(value)
+def _own_type(function: Callee, value: Any) -> Type | None:
+    """The type of a value that has one, unlike a plain number."""
+    kind, problem = type_of(value), ""
     if isinstance(kind, Array) and not value.device.is_cpu:
-        raise TypeError(f"from plain Python, a builtin cannot read an array on {value.device}")
-    if isinstance(value, list):
-        raise TypeError("a builtin cannot take a list; make a vector or matrix of it")
-    is_literal = isinstance(value, int | float) and not hasattr(value, "_rs_type")
-    return None if is_literal else kind
+        problem = f"from plain Python it cannot read an array on {value.device}"
+    elif isinstance(value, list | np.ndarray):
+        problem = f"it cannot take a {type(value).__name__}; make a vector or matrix of it"
+    if problem:
+        raise also(CompileError, TypeError)(f"{function.key}(): {problem}")
+    plain = isinstance(value, int | float) and not isinstance(value, np.generic)
+    return None if plain and not hasattr(value, "_rs_type") else kind
 
 
-def _build(
-    cx: Context, function: Any, forms: list[Any], names: list[str]
+def _choose(
+    cx: Context, function: Function[Any], args: Sequence[Any], named: Mapping[str, Any]
+) -> Match:
+    def stand_in(value: Any) -> Argument:
+        kind = _own_type(function, value) if function.is_library else type_of(value)
+        if kind is None or (not function.is_library and type(value) in (int, float)):
+            return by_value(cx.from_python(value))
+        return by_value(Data(kind, tuple(map(nodes.Value, leaf_types(kind)))))
+
+    try:
+        keywords = {name: stand_in(value) for name, value in named.items()}
+        return choose(cx, function, list(map(stand_in, args)), keywords)
+    except Mismatch as failure:
+        raise also(CompileError, TypeError)(f"{failure.reason}. {failure.remedy}".strip()) from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _program(
+    function: Callee, forms: tuple[Any, ...], names: tuple[str, ...], _signed_zeros: str
 ) -> tuple[nodes.Function, Type | None]:
     """IR that takes the address of each passed argument, and then of the result."""
-    arguments = []
+    cx, arguments = _context(), []
     for form in forms:
         if isinstance(form, Type):
             cx.body.params += (nodes.Value(pointer_to(form)),)
@@ -85,9 +111,8 @@ def _build(
         else:
             arguments.append(by_value(thaw(cx, form)))
     split = len(forms) - len(names)
-    operand = apply(
-        cx, Static(function), arguments[:split], dict(zip(names, arguments[split:], strict=True))
-    )
+    named = dict(zip(names, arguments[split:], strict=True))
+    operand = apply(cx, Static(function), arguments[:split], named)
     result = None if isinstance(operand, Static) and operand.value is None else cx.data(operand)
     if result is not None:
         cx.body.params += (nodes.Value(pointer_to(result.type)),)
@@ -100,23 +125,11 @@ def _build(
 def _users(function: Function[Any], args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     definition = function.definitions[0]
     if len(function.definitions) > 1:
-        cx = _context(function)
-
-        def stand_in(value: Any) -> Argument:
-            kind = type_of(value)
-            return by_value(cx.zero(kind) if isinstance(kind, Array) else cx.from_python(value))
-
-        try:
-            keywords = {name: stand_in(value) for name, value in named.items()}
-            definition = choose(cx, function, list(map(stand_in, args)), keywords).definition
-        except Mismatch as failure:
-            raise also(CompileError, TypeError)(f"{failure.reason}. {failure.remedy}") from None
+        definition = _choose(_context(), function, args, named).definition
     if definition.snippet is not None:
-        raise also(CompileError, TypeError)(
-            f"'{function.key}' is C++, so only a kernel can call it"
-        )
+        raise also(CompileError, TypeError)(f"'{function.key}' is C++, so only kernels can call it")
     return definition.python(*args, **named)
 
 
 PYTHON_CALLER.append(_call)
-LIBRARY["mul"] = lambda a, b: _call(BUILTINS["mul"], (a, b), {})  # type: ignore[arg-type]
+LIBRARY["mul"] = lambda a, b: _call(BUILTINS["mul"], (a, b), {})

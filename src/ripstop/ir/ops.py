@@ -169,6 +169,7 @@ MATH: dict[str, Rule] = {
     **{n: _math(getattr(np, n), exact=True) for n in ("sqrt", "floor", "ceil", "trunc", "rint")},
     "round": _math(_round_away, exact=True),
     "copysign": _math(np.copysign, 2, exact=True),
+    "fma": Rule(Effect.PURE, _alike(3, "f"), arithmetic.fused_multiply_add),
     "atan2": _math(np.arctan2, 2),
     "pow": _math(np.power, 2),
     "erf": _math(math.erf),
@@ -205,9 +206,13 @@ OPS: dict[str, Rule] = {
     # The launch.
     "tid": Rule(Effect.PURE, lambda *_: (INT32,)),  # attr: the axis
     "block_dim": Rule(Effect.PURE, lambda *_: (INT32,)),
-    # Checks. `index(i, length)` gives a position; `wrap` does the same with no check.
+    # Checks. `index(i, length)` gives a position; `wrap` does the same with no check, and
+    # `within` says whether `i` is a position as it is.
     "index": Rule(Effect.CHECKS, _position),  # attr: Bounds
     "wrap": Rule(Effect.PURE, _position, lambda _, i, length: i + length if i < 0 else i),
+    "within": Rule(
+        Effect.PURE, lambda a, _: _position(a, _) and (BOOL,), lambda _, i, n: 0 <= i < n
+    ),
     "check": Rule(Effect.CHECKS, _check),  # (condition, *values to report); attr: Site
     # Arrays. Each attr is an axis.
     "extent": Rule(Effect.PURE, _on_array(0, lambda _: SIZE)),

@@ -11,7 +11,7 @@ from ripstop.ir.ops import OPS, Effect
 
 
 class Rewriter:
-    """Copies one function's body. `rewrite` is the hook that a pass overrides."""
+    """Copies one function's body. A pass overrides `rewrite` or `nested`."""
 
     def __init__(self, builder: Builder, site: Loc | None = None) -> None:
         self.builder = builder
@@ -37,7 +37,7 @@ class Rewriter:
         returns = sum(op.kind == "return" for op in callee.body.walk())
         if last.kind == "return" and returns == 1:
             self._ops(straight)
-            return () if self.builder.ended else self._map(last.args)
+            return () if self.builder.ended else self.mapped(last.args)
         self._way_out = Label()
         with self.builder.inside(Region()) as body:
             self._ops(callee.body.ops)
@@ -45,7 +45,8 @@ class Rewriter:
         results = [Value(kind) for kind in callee.results]
         return self.builder.append("scope", (), results, self._way_out, [body]).results
 
-    def _map(self, values: Iterable[Value]) -> tuple[Value, ...]:
+    def mapped(self, values: Iterable[Value]) -> tuple[Value, ...]:
+        """What has replaced these values of the original."""
         known = self._values
         return tuple([value if isinstance(value, Const) else known[value] for value in values])
 
@@ -62,12 +63,12 @@ class Rewriter:
     def _ops(self, ops: Sequence[Op]) -> None:
         builder = self.builder
         for op in ops:
-            args = self._map(op.args)
+            args = self.mapped(op.args)
             builder.loc = called_from(op.loc, self.site)
             if op.kind == "if" and isinstance(args[0], Const):
                 results = self._taken_branch(op.regions[args[0] is not TRUE])
             elif op.regions:
-                results = self._nested(op, args)
+                results = self.nested(op, args)
             elif OPS[op.kind].effect is Effect.JUMPS:
                 results = self._jump(op, args)
             else:
@@ -82,9 +83,10 @@ class Rewriter:
     def _taken_branch(self, region: Region) -> Sequence[Value]:
         *rest, last = region.ops
         self._ops(rest if last.kind == "yield" else region.ops)
-        return () if self.builder.ended else self._map(last.args)
+        return () if self.builder.ended else self.mapped(last.args)
 
-    def _nested(self, op: Op, args: tuple[Value, ...]) -> Sequence[Value]:
+    def nested(self, op: Op, args: tuple[Value, ...]) -> Sequence[Value]:
+        """Build what replaces an op that has regions, and give its results."""
         label, loc = None, self.builder.loc
         if op.attr is not None:
             label = self._labels[op.attr] = Label()

@@ -52,6 +52,8 @@ class Kernel:
         for param in definition.params:
             if param.type is None or param.by_ref:
                 raise definition.error(f"a kernel's parameter cannot be '{param}'")
+            if reason := getattr(param.annotation, "_rs_not_callable", None):
+                raise definition.error(f"parameter '{param.name}': {reason}", NotImplementedError)
             types.append(param.type)
         return self._pinned or tuple(types)
 

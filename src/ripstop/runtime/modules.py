@@ -8,7 +8,21 @@ from types import ModuleType
 from typing import Any
 
 from ripstop.base.errors import suggest
-from ripstop.base.settings import check_level, flag, parsed, settings_changed, whole
+from ripstop.base.settings import (
+    DeterministicMode,
+    check_level,
+    config,
+    determinism,
+    flag,
+    parsed,
+    settings_changed,
+    whole,
+)
+
+
+def _no_build_options(value: Any) -> None:
+    raise ValueError("extra build options are not supported")
+
 
 # name: (parser, default). A default of None defers to `config`.
 _HONOURED: dict[str, tuple[Callable[[Any], Any], Any]] = {
@@ -16,6 +30,8 @@ _HONOURED: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "max_unroll": (whole(0, 4096), None),
     "fast_math": (flag, False),
     "fuse_fp": (flag, True),
+    "deterministic": (determinism, DeterministicMode.NOT_GUARANTEED),
+    "extra_build_options": (_no_build_options, None),
 }
 _ACCEPTED: dict[str, Any] = {
     "enable_backward": True,
@@ -24,6 +40,7 @@ _ACCEPTED: dict[str, Any] = {
     **dict.fromkeys(("enable_mathdx_gemm", "enable_mathdx_solver", "enable_mathdx_fft")),
     **dict.fromkeys(("cuda_output", "mode", "optimization_level", "cpu_compiler_flags")),
     "default_grid_stride": None,
+    "deterministic_max_records": 0,
 }
 """Warp's options that have nothing to do here."""
 
@@ -78,4 +95,7 @@ def set_module_options(
 
 def get_module_options(module: Module | ModuleType | str | None = None) -> dict[str, Any]:
     """The options of a module, by default the caller's."""
-    return dict(_named(module).options)
+    options = _named(module).options
+    return options | {
+        name: getattr(config, name) for name in ("checks", "max_unroll") if options[name] is None
+    }

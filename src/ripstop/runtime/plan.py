@@ -29,7 +29,7 @@ from ripstop.device.cuda.device import CudaDevice
 from ripstop.device.cuda.program import CudaProgram
 from ripstop.ir.interpret import decode
 from ripstop.runtime.arguments import make_packer
-from ripstop.runtime.privatise import find_privates
+from ripstop.runtime.contention import Sharing, find_sharing
 from ripstop.toolchain.build import Compiler
 from ripstop.toolchain.clang import CpuCompiler
 from ripstop.toolchain.cuda import ClangCuda, Nvrtc
@@ -79,10 +79,12 @@ class Plan:
         """Picks out of the packed arguments all that a launch's facts can depend on."""
         layout = self.compilation.layout
         integers = {node[1] for node in self.summary.guard.nodes if node[0] == "argument"}
+        # An array's address matters only where overlaps decide how atomics are done.
+        address_bytes = 0 if self.device.is_cpu and self.summary.atomic else 8
         form, end = "<", 0
         for at, slot in enumerate(layout.slots):
             if isinstance(slot.type, Array) or at in integers:
-                start = slot.offset + 8 * isinstance(slot.type, Array)  # past an array's address
+                start = slot.offset + address_bytes * isinstance(slot.type, Array)
                 form += f"{start - end}x{slot.offset + slot.type.size - start}s"
                 end = slot.offset + slot.type.size
         return struct.Struct(f"{form}{layout.size - end}x")
@@ -112,7 +114,10 @@ class Plan:
             return Prepared(b"", lambda arguments, stream: None)
         self._check_shapes(dim, body)
         facts = find_facts(self.summary, layout, dim, body, device.is_cuda and not max_blocks)
-        program = self._program(facts, count)
+        sharing = Sharing()
+        if device.is_cpu:  # On a GPU, another stream may update the same elements meanwhile.
+            sharing = find_sharing(self.summary, layout, dim, body, self._threads)
+        program = self._program(facts._replace(owned=sharing.owned), count)
         if isinstance(device, CudaDevice):
             sees_blocks = bool({"native", "block_dim"} & set(self.summary.kinds))
             size = program.block_dim(block_dim, sees_blocks)
@@ -120,10 +125,7 @@ class Plan:
             header = pack_header(dim, program.number, device.faults.claim)
             return Prepared(header, lambda args, stream: program.run(args, blocks, size, stream))
         header = pack_header(dim, 0, 0)
-        privates = find_privates(self.summary, layout, body, count, self._threads)
-        if privates is None:
-            return Prepared(header, lambda args, stream: program.run(args, count))
-        return Prepared(header, lambda args, stream: program.run(args, count, privates(args)))
+        return Prepared(header, lambda args, stream: program.run(args, count, sharing.privates))
 
     def _refusal(self, problem: str, natural: type[Exception] = ValueError) -> LaunchError:
         return also(LaunchError, natural)(f"kernel '{self.name}' {problem}")
@@ -195,7 +197,7 @@ class Plan:
                 HEADER.size + compilation.layout.size,
                 explain,
                 threads=self._threads,
-                has_atomics="atomic" in kinds or "accumulate" in kinds,
+                has_atomics=any(at < 0 or not facts.owned >> at & 1 for at in self.summary.atomic),
                 prints="print" in kinds or "native" in kinds,
             )
         except OSError as error:  # A snippet may declare a function that nothing defines.

@@ -7,6 +7,7 @@ states the same rules in C++.
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 
 from ripstop.types.model import Scalar
 
@@ -27,6 +28,21 @@ def remainder(kind: Scalar, a: float, b: float) -> float:
     if kind.is_int:
         return a - b * divide(kind, a, b)
     return math.nan if b == 0 or math.isinf(a) else math.fmod(a, b)
+
+
+def fused_multiply_add(kind: Scalar, a: float, b: float, c: float) -> float:
+    """`a * b + c`, rounded once."""
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return kind.wrap(a * b + c)
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    if not exact or abs(exact) >= 2**1024 - 2**970:
+        return math.inf if exact > 0 else -math.inf if exact else a * b + c
+    near = float(exact)
+    if kind.bits < 64 and near != exact and int(math.ldexp(math.frexp(near)[0], 53)) % 2 == 0:
+        near = math.nextafter(near, math.inf if exact > near else -math.inf)  # round to odd
+    return kind.wrap(near)
 
 
 def shift_left(kind: Scalar, a: int, count: int) -> int:

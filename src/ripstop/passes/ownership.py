@@ -1,0 +1,87 @@
+"""Turning atomics into plain updates, where each thread updates only elements of its own.
+
+`a[i] += x` is atomic, yet `i` is nearly always the thread's own index. Assumes: nothing else runs
+during the launch, and the chosen arrays overlap neither themselves nor another array that is
+updated atomically. Guarantees: the same results, with loads and stores that can be vectorised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ripstop.ir.builder import Builder
+from ripstop.ir.nodes import Function, Op, Region, Value
+from ripstop.ir.rewrite import Rewriter
+
+_ATOMIC = ("atomic", "accumulate")
+
+
+class _Target(NamedTuple):
+    param: int
+    axes: frozenset[tuple[int, int]]
+    """Each array axis whose position is a launch index, with that index's axis."""
+
+
+def find_owners(kernel: Function) -> dict[int, int]:
+    """For each array parameter with atomics, a mask of the launch axes that pick its element."""
+    shared: dict[int, frozenset[tuple[int, int]]] = {}
+    for param, axes in _targets(kernel).values():
+        shared[param] = shared.get(param, axes) & axes
+    return {param: sum({1 << tid for _, tid in axes}) for param, axes in shared.items()}
+
+
+def own_atomics(kernel: Function, owned: int) -> Function:
+    """Make plain the atomics on the parameters in the mask `owned`."""
+    if not owned:
+        return kernel
+    plain = {op for op, target in _targets(kernel).items() if owned >> target.param & 1}
+    return _Owner(plain).function(kernel)
+
+
+def _targets(kernel: Function) -> dict[Op, _Target]:
+    """Where each atomic lands. It is empty unless that is known of every one."""
+    *callees, _ = kernel.reachable()
+    if any(op.kind in (*_ATOMIC, "native") for callee in callees for op in callee.body.walk()):
+        return {}
+    params = {param: at for at, param in enumerate(kernel.body.params)}
+    definitions: dict[Value, Op] = {}
+    targets = {}
+
+    def through(value: Value, kinds: Sequence[str]) -> Op | None:
+        while (op := definitions.get(value)) is not None and op.kind in kinds:
+            if op.kind == "convert" and op.results[0].type.size < op.args[0].type.size:
+                break
+            if op.kind == "convert" and not op.attr.is_int:
+                break
+            value = op.args[0]
+        return op
+
+    for op in kernel.body.walk():
+        definitions.update(dict.fromkeys(op.results, op))
+        if op.kind == "native":
+            return {}
+        if op.kind in _ATOMIC:
+            element = through(op.args[0], ("field", "item"))
+            if element is None or element.kind != "element" or element.args[0] not in params:
+                return {}
+            sources = (through(at, ("index", "wrap", "convert")) for at in element.args[1:])
+            axes = {(axis, s.attr) for axis, s in enumerate(sources) if s and s.kind == "tid"}
+            axes = set() if op.attr == "cas" else axes
+            targets[op] = _Target(params[element.args[0]], frozenset(axes))
+    return targets
+
+
+class _Owner(Rewriter):
+    def __init__(self, plain: set[Op]) -> None:
+        super().__init__(Builder(Region()))
+        self._plain = plain
+
+    def rewrite(self, op: Op, args: tuple[Value, ...]) -> Sequence[Value]:
+        if op not in self._plain or op.attr == "cas":
+            return super().rewrite(op, args)
+        pointer, value = args
+        old = self.builder.value("load", pointer, attr=(0, value.type))
+        new = value if op.attr == "exch" else self.builder.value(op.attr or "add", old, value)
+        self.builder.op("store", (pointer, new), 0)
+        return (old,) if op.results else ()

@@ -1,0 +1,100 @@
+"""Deciding, for one launch on the CPU, how threads can avoid atomic instructions.
+
+An array whose elements each belong to one thread is updated plainly. If all the other atomics are
+sums into small arrays, each thread adds to a copy of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ripstop.compiler.abi import HEADER, Layout
+from ripstop.compiler.facts import Summary
+from ripstop.device.cpu.device import PRIVATE_ARRAY
+from ripstop.ir.interpret import Descriptor, decode
+from ripstop.types.model import Array, Scalar, scalar_of
+
+_FEWEST_INDICES = 1024
+_MOST_CELLS = 32 << 20
+
+
+class Sharing(NamedTuple):
+    """How a launch's atomics are done."""
+
+    owned: int = 0
+    """A mask of the slots whose atomics can be plain updates."""
+    privates: bytes = b""
+    """The pool's PRIVATE_ARRAY records, if copies replace all the remaining atomics."""
+
+
+class _Span(NamedTuple):
+    low: int
+    high: int
+    distinct: bool
+    """Whether no two of the array's elements share memory."""
+
+    def overlaps(self, other: _Span) -> bool:
+        return self.low < other.high and other.low < self.high
+
+
+def find_sharing(
+    summary: Summary, layout: Layout, dim: Sequence[int], body: bytes, threads: int
+) -> Sharing:
+    """The cheapest way that is right for these arguments."""
+    if not summary.atomic:
+        return Sharing()
+    arrays = {
+        at: (decode(slot.type, body, slot.offset), slot.type)
+        for at, slot in enumerate(layout.slots)
+        if isinstance(slot.type, Array)
+    }
+    spans = {at: _span(value, kind.dtype.size) for at, (value, kind) in arrays.items()}
+
+    def stands_apart(at: int, others: Sequence[int]) -> bool:
+        return spans[at].distinct and not any(
+            o != at and spans[at].overlaps(spans[o]) for o in others
+        )
+
+    varying = sum(1 << axis for axis, length in enumerate(dim) if length > 1)
+    owned = [
+        at
+        for at, axes in summary.owners
+        if not varying & ~axes and stands_apart(at, summary.atomic)
+    ]
+    sharing = Sharing(sum(1 << at for at in owned))
+    shared, count = [at for at in summary.atomic if at not in owned], math.prod(dim)
+    if threads == 1 or count < _FEWEST_INDICES or not set(shared) <= set(summary.only_summed):
+        return sharing
+    records, cells = b"", 0
+    for at in shared:
+        (value, kind), (low, high, _) = arrays[at], spans[at]
+        scalar, size = scalar_of(kind), math.prod(value.shape) * kind.dtype.size
+        contiguous = (low, high) == (value.data, value.data + size)
+        if not (
+            isinstance(scalar, Scalar)
+            and scalar.size >= 4
+            and contiguous
+            and stands_apart(at, list(spans))
+        ):
+            return sharing
+        offset = HEADER.size + layout.slots[at].offset
+        records += PRIVATE_ARRAY.pack(offset, size // scalar.size, scalar.size, scalar.is_float)
+        cells += size // scalar.size
+    # Zeroing and merging a cell costs a fraction of one contended atomic.
+    worthwhile = cells * threads <= min(4 * count, _MOST_CELLS)
+    return sharing._replace(privates=records) if worthwhile else sharing
+
+
+def _span(value: Descriptor, element: int) -> _Span:
+    if 0 in value.shape:
+        return _Span(value.data, value.data, True)
+    low, covered, distinct = value.data, element, True
+    for step, length, stride in sorted(
+        zip(map(abs, value.strides), value.shape, value.strides, strict=True)
+    ):
+        distinct &= length == 1 or step >= covered
+        covered += (length - 1) * step
+        low += (length - 1) * min(stride, 0)
+    return _Span(low, low + covered, distinct)
