@@ -10,8 +10,8 @@ import math
 
 from ripstop.lib.authoring import Float, builtin, each, helper
 from ripstop.lib.constants import inf, ln2
-from ripstop.lib.scalars import abs, copysign, exp, log, sqrt, widened
-from ripstop.types.scalars import float64
+from ripstop.lib.scalars import abs, copysign, exp, log, sqrt
+from ripstop.types.scalars import float32, float64
 
 __all__ = ["erf", "erfc", "erfcinv", "erfinv"]
 
@@ -75,14 +75,14 @@ def _tail(y: Float) -> Float:
 @builtin
 def erfinv(x: Float) -> Float:
     """The number whose `erf` is x. It is infinite at -1 and 1, and NaN beyond them."""
-    y = widened(x)
+    y = x if type(x) is float64 else float32(x)
     return type(x)(copysign(_centre(y) if abs(y) <= 0.5 else _tail(1.0 - abs(y)), y))
 
 
 @builtin
 def erfcinv(x: Float) -> Float:
     """The number whose `erfc` is x. It is infinite at 0 and 2, and NaN beyond them."""
-    y = widened(x)
+    y = x if type(x) is float64 else float32(x)
     if abs(1.0 - y) <= 0.5:
         return type(x)(_centre(1.0 - y))
     return type(x)(copysign(_tail(y if y < 1.0 else 2.0 - y), 1.0 - y))

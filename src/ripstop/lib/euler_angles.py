@@ -6,7 +6,7 @@ from ripstop.lib.authoring import Float, Quat, builtin, fault_unless, helper
 from ripstop.lib.constants import half_pi, pi
 from ripstop.lib.kernel_only import quaternion, vector
 from ripstop.lib.patterns import FloatVec3
-from ripstop.lib.scalars import abs, asin, atan2, cos, sin, sqrt
+from ripstop.lib.scalars import abs, acos, asin, atan2, cos, sin
 
 __all__ = ["quat_from_euler", "quat_rpy", "quat_to_euler", "quat_to_rpy"]
 
@@ -52,7 +52,7 @@ def _about(axis: int, angle: Float) -> Quat:
 def quat_from_euler(e: FloatVec3, i: int, j: int, k: int) -> Quat:
     """The rotation by e[i] about axis i, then e[j] about axis j, then e[k] about axis k."""
     _check_axes(i, j, k)
-    return _about(k, e[k]) * _about(j, e[j]) * _about(i, e[i])
+    return _about(k, e[k]) * (_about(j, e[j]) * _about(i, e[i]))
 
 
 @builtin
@@ -68,7 +68,7 @@ def quat_to_euler(q: Quat, i: int, j: int, k: int) -> FloatVec3:
     a, b, c, d = q.w, q[i], q[j], q[other] * parity
     if i != k:
         a, b, c, d = a - c, b + d, c + a, d - b
-    second = 2.0 * atan2(sqrt(c * c + d * d), sqrt(a * a + b * b))
+    second = acos(2.0 * (a * a + b * b) / (a * a + b * b + c * c + d * d) - 1.0)
     half_sum, half_difference = atan2(b, a), atan2(d, c)
     first, third = half_sum - half_difference, half_sum + half_difference
     if abs(second) < 1e-6:

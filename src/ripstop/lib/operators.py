@@ -12,7 +12,7 @@ from ripstop.lib.transforms import transform_multiply
 
 __all__ = [
     "add", "bit_and", "bit_or", "bit_xor", "div", "div_approx", "floordiv", "invert", "lshift",
-    "mod", "mul", "neg", "pos", "rshift", "sub", "unot",
+    "mod", "mul", "neg", "pos", "rshift", "sub", "unot", "value",
 ]  # fmt: skip
 
 Numeric: TypeAlias = Scalar | Vec | Mat | Quat | Transform
@@ -153,3 +153,9 @@ def invert(a: Bits) -> Bits:
 def unot(a: Any) -> bool:
     """`not a`: whether a number is zero or an array is empty."""
     return not a
+
+
+@builtin
+def value(x: Float) -> Float:
+    """A float as it is. In Warp this also takes a jet, and drops its derivatives."""
+    return x

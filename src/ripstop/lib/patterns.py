@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, TypeAlias
 
-from ripstop.types.model import ANY_FLOAT, ANY_INT, ANY_NUMBER, INT32, array_type, composite
+from ripstop.types.model import ANY_FLOAT, ANY_INT, ANY_NUMBER, array_type, composite
 
 IntVec: TypeAlias = Annotated[Any, composite("vector", (0,), ANY_INT)]
 IntMat: TypeAlias = Annotated[Any, composite("matrix", (0, 0), ANY_INT)]
@@ -13,9 +13,4 @@ SpatialVec: TypeAlias = Annotated[Any, composite("vector", (6,), ANY_FLOAT)]
 FloatMat22: TypeAlias = Annotated[Any, composite("matrix", (2, 2), ANY_FLOAT)]
 FloatMat33: TypeAlias = Annotated[Any, composite("matrix", (3, 3), ANY_FLOAT)]
 FloatMat44: TypeAlias = Annotated[Any, composite("matrix", (4, 4), ANY_FLOAT)]
-
 ScalarArray: TypeAlias = Annotated[Any, array_type(ANY_NUMBER, 1)]
-FloatArray: TypeAlias = Annotated[Any, array_type(ANY_FLOAT, 1)]
-IntArray: TypeAlias = Annotated[Any, array_type(INT32, 1)]
-SpatialVecArray: TypeAlias = Annotated[Any, array_type(composite("vector", (6,), ANY_FLOAT), 1)]
-SpatialMatArray: TypeAlias = Annotated[Any, array_type(composite("matrix", (6, 6), ANY_FLOAT), 1)]

@@ -10,7 +10,7 @@ from ripstop.lib.matrices import matrix_from_cols
 from ripstop.lib.patterns import FloatMat33, FloatMat44, FloatVec3
 from ripstop.lib.scalars import abs, atan2, cos, sign, sin, sqrt
 from ripstop.lib.vectors import cross, dot, length, normalize
-from ripstop.types.scalars import float32
+from ripstop.types.scalars import float32, float64
 
 __all__ = [
     "quat_between_vectors", "quat_from_axis_angle", "quat_from_matrix", "quat_identity",
@@ -121,9 +121,27 @@ def quat_slerp(a: Quat, b: Quat, t: Float) -> Quat:
 
 @builtin
 def quat_between_vectors(a: FloatVec3, b: FloatVec3) -> Quat:
-    """The smallest rotation that turns the direction of `a` into that of `b`."""
-    a, b = normalize(a), normalize(b)
-    return normalize(quaternion(cross(a, b), 1.0 + dot(a, b)))
+    """The smallest rotation that turns the direction of `a` into that of `b`.
+
+    Opposite directions give a half turn about an axis at right angles to them.
+    """
+    start, end = normalize(a), normalize(b)
+    if dot(start, end) < -0.99:
+        turn = _nearly_opposite(vector(a, dtype=float64), vector(b, dtype=float64))
+        return quaternion(turn, dtype=a.dtype)
+    return normalize(quaternion(cross(start, end), 1.0 + dot(start, end)))
+
+
+@helper
+def _nearly_opposite(a: FloatVec3, b: FloatVec3) -> Quat:
+    """`quat_between_vectors` where 1 + dot(a, b) would cancel, by way of the directions' sum."""
+    start = normalize(a)
+    between = start + normalize(b)
+    axis = cross(start, between)
+    if length(axis) > 1e-15:
+        return normalize(quaternion(axis, 0.5 * dot(between, between)))
+    aside = type(a)(1.0, 0.0, 0.0) if abs(start.x) < 0.5 else type(a)(0.0, 1.0, 0.0)
+    return quaternion(normalize(cross(start, aside)), 0.0)
 
 
 @builtin

@@ -13,12 +13,11 @@ from ripstop.lib.authoring import (
     Vec,
     builtin,
     each,
-    helper,
     variadic,
 )
 from ripstop.lib.constants import inf, pi
 from ripstop.lib.kernel_only import where
-from ripstop.types.scalars import float32, float64
+from ripstop.types.scalars import float64
 
 __all__ = [
     "abs", "acos", "asin", "atan", "atan2", "bit_count", "cbrt", "ceil", "clamp", "copysign",
@@ -26,12 +25,6 @@ __all__ = [
     "log2", "log10", "max", "min", "nonzero", "pow", "radians", "rint", "round", "sign", "sin",
     "sinh", "smoothstep", "sqrt", "step", "tan", "tanh", "trunc",
 ]  # fmt: skip
-
-
-@helper
-def widened(x: Float) -> Float:
-    """A 16-bit float as a float32, for steps that must round only once. Others stay as they are."""
-    return x if type(x) is float64 else float32(x)
 
 
 @builtin
@@ -179,13 +172,13 @@ _RADIANS_PER_DEGREE = pi / 180.0
 @builtin
 def degrees(x: Float) -> Float:
     """An angle in radians, as degrees."""
-    return type(x)(widened(x) * _DEGREES_PER_RADIAN)
+    return type(x)(float64(x) * _DEGREES_PER_RADIAN)
 
 
 @builtin
 def radians(x: Float) -> Float:
     """An angle in degrees, as radians."""
-    return type(x)(widened(x) * _RADIANS_PER_DEGREE)
+    return type(x)(float64(x) * _RADIANS_PER_DEGREE)
 
 
 @builtin

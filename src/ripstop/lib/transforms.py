@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ripstop.lib.authoring import Constant, Quat, Transform, builtin, helper, ref
-from ripstop.lib.kernel_only import matrix, transformation, vector
+from ripstop.lib.authoring import Constant, Float, Quat, Transform, builtin, helper, ref
+from ripstop.lib.kernel_only import matrix, transformation, vector, where
 from ripstop.lib.matrices import matrix_from_cols, transpose
 from ripstop.lib.patterns import FloatMat33, FloatMat44, FloatVec3
 from ripstop.lib.quaternions import (
@@ -122,10 +122,16 @@ def transform_compose(position: FloatVec3, rotation: Quat, scale: FloatVec3) -> 
     return _affine(linear, position)
 
 
+@helper
+def _or_one(x: Float) -> Float:
+    return where(x == 0.0, 1.0, x)
+
+
 @builtin
 def transform_decompose(m: FloatMat44) -> Any:
     """The position, rotation and scale that `transform_compose` takes. Scales are positive."""
     x, y, z = transpose(m[:3, :3])
     scale = vector(length(x), length(y), length(z))
-    rotation = quat_from_matrix(matrix_from_cols(x / scale.x, y / scale.y, z / scale.z))
+    x, y, z = x / _or_one(scale.x), y / _or_one(scale.y), z / _or_one(scale.z)
+    rotation = quat_from_matrix(matrix_from_cols(x, y, z))
     return m[:3, 3], rotation, scale

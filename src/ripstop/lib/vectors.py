@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from ripstop.lib.authoring import Float, FloatVec, Mat, Quat, Scalar, Vec, Vec3, builtin, each
-from ripstop.lib.kernel_only import where
+from ripstop.lib.authoring import (
+    Float,
+    FloatVec,
+    Mat,
+    Quat,
+    Scalar,
+    Vec,
+    Vec3,
+    builtin,
+    each,
+    helper,
+)
+from ripstop.lib.kernel_only import vector, where
 from ripstop.lib.scalars import abs, sqrt
-from ripstop.types.scalars import uint32
+from ripstop.types.scalars import float16, float32, uint32
 
 __all__ = [
     "argmax", "argmin", "cross", "cw_div", "cw_mul", "dot", "length", "length_sq", "norm_huber",
@@ -55,23 +66,30 @@ def length_sq(a: Vec | Quat) -> Scalar:
     return dot(a, a)
 
 
+@helper
+def _widened(a: FloatVec | Quat) -> FloatVec | Quat:
+    """Components in a type that holds their squares. Those of a float16 overflow from 256 on."""
+    return vector(a, dtype=float32) if a.dtype is float16 else a
+
+
 @builtin
 def length(a: FloatVec | Quat) -> Float:
     """The Euclidean length."""
-    return sqrt(dot(a, a))
+    wide = _widened(a)
+    return a.dtype(sqrt(dot(wide, wide)))
 
 
 @builtin
 def normalize(a: FloatVec) -> FloatVec:
     """The same direction at length 1. Zero gives the zero vector, or the identity quaternion."""
-    size = length(a)
-    return a / size if size > 0.0 else type(a)()
+    size = length(_widened(a))
+    return type(a)(_widened(a) / size) if size > 0.0 else type(a)()
 
 
 @normalize.overload
 def _(a: Quat) -> Quat:
-    size = length(a)
-    return a * (1.0 / size) if size > 0.0 else type(a)(0.0, 0.0, 0.0, 1.0)
+    size = length(_widened(a))
+    return type(a)(_widened(a) * (1.0 / size)) if size > 0.0 else type(a)(0.0, 0.0, 0.0, 1.0)
 
 
 @builtin
