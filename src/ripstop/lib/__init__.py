@@ -6,6 +6,7 @@ from ripstop.lib.constants import *
 from ripstop.lib.decompositions import *
 from ripstop.lib.error_functions import *
 from ripstop.lib.euler_angles import *
+from ripstop.lib.expectations import *
 from ripstop.lib.inverses import *
 from ripstop.lib.kernel_only import *
 from ripstop.lib.matrices import *

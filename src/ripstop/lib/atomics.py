@@ -1,4 +1,7 @@
-"""Atomic updates of array elements. Each takes the array, its indices and a value."""
+"""Atomic updates of array elements. Each takes the array, its indices and a value.
+
+A vector or matrix is updated one component at a time, each atomically.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,12 @@ from typing import Any
 from ripstop.frontend import operators
 from ripstop.frontend.context import Context
 from ripstop.frontend.functions import macro
-from ripstop.frontend.indexing import subscript
+from ripstop.frontend.indexing import shape_of, subscript
 from ripstop.frontend.operands import Operand, describe
 from ripstop.frontend.places import Memory, Temporary
 from ripstop.frontend.statements import atomic
 from ripstop.ir.ops import ATOMICS
-from ripstop.types.model import Composite, Scalar, scalar_of
+from ripstop.types.model import Scalar, scalar_of
 
 __all__ = [
     "atomic_add",
@@ -27,26 +30,38 @@ __all__ = [
 ]
 
 
+def _bind(cx: Context, name: str, args: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+    """The indices and then the values, however many of them were given by keyword."""
+    values = ["compare", "value"] if name == "cas" else ["value"]
+    rank = len(args) + len(named) - len(values)
+    params = [*"ijkl"[:rank], *values]
+    if rank < 1 or set(named) != set(params[len(args) :]):
+        given = [*map(describe, args), *(f"{key}={describe(arg)}" for key, arg in named.items())]
+        form = ", ".join(["arr", "i[, j, k, l]", *values])
+        message = f"atomic_{name}() takes ({form}), not (arr, {', '.join(given)})"
+        raise cx.error(message, TypeError)
+    return [*args, *(named[param] for param in params[len(args) :])]
+
+
 def _update(
-    cx: Context, name: str, arr: Operand, rest: tuple[Any, ...], named: dict[str, Any]
+    cx: Context, name: str, arr: Operand, args: tuple[Any, ...], named: dict[str, Any]
 ) -> Any:
-    keywords = ("i", "j", "k", "l", "compare", "value")
-    for keyword in set(named) - set(keywords):
-        raise cx.error(f"atomic_{name}() has no argument '{keyword}'", TypeError)
-    rest += tuple(named[keyword] for keyword in keywords if keyword in named)
+    rest = _bind(cx, name, args, named)
     count = 2 if name == "cas" else 1
-    if len(rest) <= count:
-        raise cx.error(f"atomic_{name}() takes an array, its indices and a value", TypeError)
-    label = getattr(cx.data(arr).leaves[0], "name", "") or "arr"
-    element = subscript(cx, Temporary(arr), rest[:-count], label)
+    array, indices = cx.data(arr), rest[:-count]
+    label = array.leaves[0].name or "arr"
+    if shape_of(cx, array) is None:
+        raise cx.error(f"atomic_{name}() works on an array, not on {array.type}", TypeError)
+    element = subscript(cx, Temporary(array), indices, label)
     if not isinstance(element, Memory):
-        message = f"atomic_{name}() needs an array and an index for each axis, not {describe(arr)}"
-        raise cx.error(f"{message} and {len(rest) - count}", TypeError)
+        message = f"atomic_{name}() needs an index for each axis of {array.type}"
+        raise cx.error(f"{message}, but has {len(indices)}", TypeError)
+    # A local array is changed in place, although it arrives here as a value.
     element.owner, kind = None, "add" if name == "sub" else name
     dtype = scalar_of(element.type)
-    whole = isinstance(element.type, Composite) and name == "cas"
-    if whole or not (isinstance(dtype, Scalar) and dtype.kind in ATOMICS[kind]):
-        raise cx.error(f"atomic_{name}() does not work on {element.type}", TypeError)
+    if not (isinstance(dtype, Scalar) and dtype.kind in ATOMICS[kind]):
+        takes = "numbers" if "f" in ATOMICS[kind] else "integers"
+        raise cx.error(f"atomic_{name}() works on {takes}, not on {element.type}", TypeError)
     values = [cx.coerce(v, element.type, f"the value for '{label}'") for v in rest[-count:]]
     if name == "sub":
         values = [cx.data(operators.unary(cx, "-", values[0]))]
@@ -67,13 +82,13 @@ def atomic_sub(cx: Context, arr: Any, *indices_and_value: Any, **named: Any) -> 
 
 @macro
 def atomic_min(cx: Context, arr: Any, *indices_and_value: Any, **named: Any) -> Any:
-    """Lower an element to a value, if that is less, and give its old value."""
+    """Lower an element to a value, if that is less, and give its old value. A number beats NaN."""
     return _update(cx, "min", arr, indices_and_value, named)
 
 
 @macro
 def atomic_max(cx: Context, arr: Any, *indices_and_value: Any, **named: Any) -> Any:
-    """Raise an element to a value, if that is more, and give its old value."""
+    """Raise an element to a value, if that is more, and give its old value. A number beats NaN."""
     return _update(cx, "max", arr, indices_and_value, named)
 
 
@@ -103,5 +118,5 @@ def atomic_exch(cx: Context, arr: Any, *indices_and_value: Any, **named: Any) ->
 
 @macro
 def atomic_cas(cx: Context, arr: Any, *indices_and_value: Any, **named: Any) -> Any:
-    """Replace an element with `value` if its bits are those of `compare`, and give its old value."""
+    """Set an element to `value` if its bits are those of `compare`, and give its old value."""
     return _update(cx, "cas", arr, indices_and_value, named)
