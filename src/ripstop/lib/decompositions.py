@@ -25,7 +25,7 @@ from ripstop.lib.authoring import (
 from ripstop.lib.kernel_only import matrix, vector, where
 from ripstop.lib.matrices import identity, transpose
 from ripstop.lib.patterns import FloatMat22, FloatMat33, FloatVec3
-from ripstop.lib.scalars import abs, clamp, max, sign, sqrt, widened
+from ripstop.lib.scalars import abs, clamp, max, sign, sqrt
 from ripstop.lib.vectors import dot
 from ripstop.types.model import ANY_FLOAT, composite
 from ripstop.types.scalars import float32, float64, uint32, uint64
@@ -153,7 +153,7 @@ def _(A: FloatMat33, Q: ref[FloatMat33], d: ref[FloatVec3]) -> None:
 @helper
 def _widened(a: FloatMat) -> FloatMat:
     """A matrix in the type that it is worked on in."""
-    return matrix(a, dtype=type(widened(a[0, 0])))
+    return a if a.dtype is float64 else matrix(a, dtype=float32)
 
 
 @helper
