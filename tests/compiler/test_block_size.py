@@ -43,9 +43,9 @@ def test_impossible_launch_bounds(bounds):
         bounded(bounds)
 
 
-@pytest.mark.parametrize("block_dim", [0, -1, 1025, 1.5])
+@pytest.mark.parametrize("block_dim", [1025, 2**40, 1.5])
 def test_impossible_block_sizes(device, block_dim):
-    with pytest.raises(wp.LaunchError, match="from 1 to 1024"):
+    with pytest.raises(wp.LaunchError, match=r"at most 1024|needs an integer"):
         wp.launch(bounded(None), 1, [wp.zeros(1, dtype=int)], block_dim=block_dim)
 
 

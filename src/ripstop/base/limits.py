@@ -21,7 +21,7 @@ MAX_FUNCTION_OPS = 500_000
 MAX_UNROLL = 4096
 """Iterations of one loop that `static` forces to unroll."""
 
-MAX_NESTING = 1000
+MAX_NESTING = 500
 """Statements and expressions open at once in one function. Each `elif` opens one more."""
 
 MAX_CALL_DEPTH = 64

@@ -120,6 +120,9 @@ def _referenced(
     if not isinstance(place, Memory):
         return None
     place.prepare_write(cx)
+    if isinstance(place.owner, Local) and place.owner.name not in cx.hints.exposed:
+        cx.hints.exposed.add(place.owner.name)
+        cx.again = True
     return place
 
 

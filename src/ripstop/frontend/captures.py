@@ -76,6 +76,7 @@ class Captures:
         text = definition.text
         self.sources.append(text.source)
         parts = ["".join(text.source.lines).rstrip(), repr((definition.snippet, definition.inline))]
+        parts.append(str(text.node.col_offset))  # One line may hold several lambdas.
         for param in definition.params:
             parts += [self._describe(param.type), str(param.by_ref), self._describe(param.default)]
         parts.append(self._describe(definition.returns))

@@ -23,6 +23,8 @@ from ripstop.types.model import (
     with_scalar,
 )
 
+_KEYWORD_FORMS = {("vector", 6): [("w", "v")], ("quaternion", 4): [("ijk", "real"), ("quat",)]}
+
 
 def construct(
     cx: Context, kind: Type, args: Sequence[Operand], named: Mapping[str, Operand]
@@ -73,6 +75,9 @@ def _by_position(
     """The arguments of a quaternion or transform, with keywords and defaults put in place."""
     zero, one = Literal(0.0), Literal(1.0)
     defaults: dict[str, Operand] = {}
+    for form in _KEYWORD_FORMS.get((kind.kind, kind.length), ()):
+        if named and set(named) == set(form[len(args) :]):
+            return [*args, *(named[name] for name in form[len(args) :])]
     if kind.kind == "quaternion" and named:
         defaults = dict.fromkeys("xyzw", zero)
     elif kind.kind == "transform":

@@ -19,6 +19,7 @@ from ripstop.ir.nodes import TRUE, Const, Function, Label, Op, Region, Site, Val
 from ripstop.types.annotations import type_of
 from ripstop.types.composites import CompositeValue
 from ripstop.types.model import (
+    FLOAT32,
     FLOAT64,
     INT32,
     INT64,
@@ -69,6 +70,12 @@ class Hints:
     """Variables that a call inside a loop changes."""
     copied: set[str] = field(default_factory=set)
     """Parameters that arrive as pointers and are changed, and so need a copy."""
+    exposed: set[str] = field(default_factory=set)
+    """Variables whose slots a call changes, so that reading one must copy it."""
+    seeds: dict[ast.stmt, dict[str, Type]] = field(default_factory=dict)
+    """For each loop, the variables that one turn may set first and a later turn read."""
+    retyped: dict[Any, Conflict] = field(default_factory=dict)
+    """The variables to which a loop gives another type, so that it cannot carry them."""
 
 
 class Retry(Exception):
@@ -135,6 +142,10 @@ class Context:
         self.slots: list[Op] = []
         """Slots that live as long as the function."""
         self.homes: dict[Any, Value] = {}
+        self.weak_uses: dict[Any, set[str]] = {}
+        """The operators that have been applied to each value whose type only literals chose."""
+        self.again = False
+        """Whether there is a new hint, for which this attempt can be finished first."""
         self.is_kernel = False
         self.has_local_views = False
         self.tid_rank = 0
@@ -242,7 +253,7 @@ class Context:
         """A literal as a constant of a type that suits it."""
         number = literal.value
         if kind.is_int and not kind.lowest <= number <= kind.highest:
-            if not (literal.computed and kind.bits == 32):
+            if not (kind is INT32 and kind.lowest <= literal.as_int32 <= kind.highest):
                 wide = "wp.int64" if number <= INT64.highest else "wp.uint64"
                 remedy = f"Give it a type that holds it, as in {wide}({number})."
                 raise self.error(f"{number} does not fit {kind}", OverflowError, remedy)
@@ -277,7 +288,11 @@ class Context:
         held = data.type
         if data.weak is None or data.weak in self.hints.types or not isinstance(held, Scalar):
             return
-        if Literal(0.0 if held.is_float else 0).suits(kind):
+        # What has been computed from it so far must come out the same, or more precise.
+        uses = self.weak_uses.get(data.weak, set())
+        wider = kind is (FLOAT64 if held.is_float else INT64)
+        to_float = held.is_int and kind in (FLOAT32, FLOAT64) and uses <= {"+", "-", "*"}
+        if Literal(0.0 if held.is_float else 0).suits(kind) and (wider or to_float or not uses):
             self.hints.types[data.weak] = kind
             raise Retry
 
@@ -298,21 +313,31 @@ class Context:
         array = self.builder.value("as_array", fixed.value)
         return Data(array.type, (array,))
 
-    def snapshot(self, operand: Operand, home: Any = None, name: str = "") -> Operand:
+    def snapshot(self, operand: Operand, name: str = "") -> Operand:
         """An operand whose stored leaves are copies: in temporaries, or in a variable's slots."""
+        moves: list[tuple[Value, Value]] = []
+        result = self._relocate(operand, (name,), moves)
+        if name and len(moves) > 1:  # One of the variable's slots may be the source of another.
+            held = [self.temporary(slot.type.target) for slot, _ in moves]  # type: ignore[attr-defined]
+            pairs = list(zip(moves, held, strict=True))
+            moves = [(t, source) for (_, source), t in pairs] + [(to, t) for (to, _), t in pairs]
+        for move in moves:
+            self.builder.op("copy", move)
+        return result
+
+    def _relocate(
+        self, operand: Operand, path: tuple[Any, ...], moves: list[tuple[Value, Value]]
+    ) -> Operand:
         if isinstance(operand, tuple):
-            parts = (
-                self.snapshot(item, home and (home, i), name) for i, item in enumerate(operand)
-            )
+            parts = (self._relocate(item, (*path, i), moves) for i, item in enumerate(operand))
             return type(operand)(parts)
         if not isinstance(operand, Data):
             return operand
-        leaves = list(operand.leaves)
+        name, leaves = path[0], list(operand.leaves)
         for at, (leaf, value) in enumerate(zip(operand.type.leaves, operand.leaves, strict=True)):
             if leaf.type.stored:
-                slot = self.home((home, at), leaf.type, name) if home else self.temporary(leaf.type)
-                if slot is not value:
-                    self.builder.op("copy", (slot, value))
+                slot = self.home((path, at), leaf.type, name) if name else self.temporary(leaf.type)
+                moves += [(slot, value)] if slot is not value else []
                 leaves[at] = slot
             elif name and not value.name and not isinstance(value, Const):
                 value.name = name + leaf.path

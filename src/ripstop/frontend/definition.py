@@ -17,6 +17,7 @@ from typing import Annotated, Any, TypeAlias
 from ripstop.base.errors import CompileError, also
 from ripstop.base.location import Loc, explain
 from ripstop.frontend import statics
+from ripstop.frontend.lambdas import LambdaText
 from ripstop.frontend.source import text_of
 from ripstop.types.annotations import Reference, as_type
 from ripstop.types.model import Type
@@ -50,7 +51,10 @@ class Param:
 
 
 class Definition:
-    """One decorated function. Defining it is cheap, and cannot fail because of its body."""
+    """One decorated function. Defining it is cheap, and cannot fail because of its body.
+
+    With `generic`, a parameter that has no annotation takes any type.
+    """
 
     def __init__(
         self,
@@ -59,6 +63,7 @@ class Definition:
         library: bool = False,
         snippet: str | None = None,
         inline: bool | None = None,
+        generic: bool = False,
     ) -> None:
         if not isinstance(python, FunctionType):
             raise TypeError(f"expected a function written with `def`, got {python!r}")
@@ -70,11 +75,14 @@ class Definition:
         self.lowered: dict[Any, Any] = {}
         """IR for each signature and state of the captured values."""
         self.cells = dict(zip(python.__code__.co_freevars, python.__closure__ or (), strict=True))
-        self._annotations = dict(python.__annotations__)
+        code = python.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if generic else ()
+        self._annotations = dict.fromkeys(names, Any) | python.__annotations__
         self._annotation_scope = {} if library else _enclosing_locals(python, self._annotations)
         self.statics: dict[Any, statics.Captured] = {}
         if not library:
-            self.__dict__["text"] = text_of(python)
+            text = text_of(python)
+            self.text = LambdaText(code, text.file_lines) if code.co_name == "<lambda>" else text
             if snippet is None and statics.is_mentioned(python, self.lookup):
                 self.statics = statics.capture(self.text, self.lookup)
 

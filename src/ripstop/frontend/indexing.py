@@ -75,7 +75,9 @@ def subscript(cx: Context, base: Place, indices: Sequence[Index], name: str) -> 
         if kind.kind == "fixedarray" and (
             len(indices) < len(kind.shape) or any(isinstance(i, slice) for i in indices)
         ):
-            return _in_array(cx, cx.view(cx.data(base.read(cx))).value, indices, name)
+            whole = base.part(cx, kind, 0, 0)
+            assert isinstance(whole, Memory)
+            return _in_array(cx, cx.view(Data(kind, (whole.address(cx),))).value, indices, name)
         return _in_composite(cx, base, kind, indices, name)
     operand = base.read(cx)
     if isinstance(operand, Data) and isinstance(kind, Array):

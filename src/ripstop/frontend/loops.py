@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.frontend.context import Conflict, Context, Edge, Loop, Variable
+from ripstop.frontend.context import Conflict, Context, Edge, Loop, Retry, Variable
 from ripstop.frontend.joins import Join, common_type, is_live, seal
 from ripstop.frontend.operands import Data, Literal, Static, describe, split
 from ripstop.ir.nodes import FALSE, TRUE, Label, Op, Region, Value, const
@@ -56,6 +56,8 @@ def run_time_loop(
 ) -> None:
     """Lower a `for` over `bounds`, or with none an endless `loop`. `turn` lowers the body."""
     builder, before = cx.builder, cx.env
+    for name, kind in cx.hints.seeds.get(node, {}).items():
+        before.setdefault(name, Variable(cx.snapshot(split(cx.zero(kind)), name), FALSE))
     changes = _changes(cx, node)
     carried = list(_existing(cx, node, changes))
     loop = Loop(node, {name: set() for name in before} | changes)
@@ -73,7 +75,7 @@ def run_time_loop(
     for name in dict.fromkeys(name for edge in edges for name in edge.env):
         is_carried = any(each.name == name for each in carried)
         if name not in after and not is_carried and is_live(cx, name, node, name in before):
-            made = _new_variable(cx, node, name, edges)
+            made = cx.hints.retyped.get((node, name)) or _new_variable(cx, node, name, edges)
             if isinstance(made, _Carried):
                 carried.append(made)
             else:
@@ -81,7 +83,7 @@ def run_time_loop(
     label = Label()
     for kind, jumps in (("continue", loop.continues), ("exit", loop.breaks)):
         for edge in jumps:
-            seal(edge, kind, [v for each in carried for v in _leaving(cx, each, edge)], label)
+            seal(edge, kind, [v for each in carried for v in _leaving(cx, node, each, edge)], label)
     params = [param for each in carried for param in each.parameters]
     firsts = [v for each in carried for v in each.values(each.first.leaves, each.first_flag)]
     body.params = (*counter, *params)
@@ -139,6 +141,8 @@ def _reached(cx: Context, value: Any, steps: Sequence[str | None]) -> range | No
 
 def _existing(cx: Context, node: ast.stmt, changes: dict[str, set[int]]) -> Iterator[_Carried]:
     for name, leaves in changes.items():
+        if (node, name) in cx.hints.retyped:  # That is fine if nothing reads the old value.
+            cx.env[name] = Variable(cx.hints.retyped[node, name])
         value, assigned = cx.env[name]
         if isinstance(value, Literal):
             kind = cx.hints.types.get((node, name), value.default)
@@ -166,7 +170,7 @@ def _new_variable(cx: Context, node: ast.stmt, name: str, edges: list[Edge]) -> 
     return _carry(name, Data(kind, tuple(leaves)), set(range(len(leaves))), FALSE, is_new=True)
 
 
-def _leaving(cx: Context, carried: _Carried, edge: Edge) -> list[Value]:
+def _leaving(cx: Context, node: ast.stmt, carried: _Carried, edge: Edge) -> list[Value]:
     """What one edge carries for one variable."""
     if carried.name not in edge.env:
         return carried.parameters
@@ -176,11 +180,9 @@ def _leaving(cx: Context, carried: _Carried, edge: Edge) -> list[Value]:
     if data is None:
         if isinstance(value, Literal | Data):
             cx.reconsider(carried.first, cx.data(value).type)
-        found = (
-            f"{value.first} or {value.second}" if isinstance(value, Conflict) else describe(value)
-        )
-        message = f"'{carried.name}' is {kind} before this loop, but becomes {found} inside it"
-        raise cx.error(message, TypeError, "Cast one of the values, or use two variables.")
+        found = value.second if isinstance(value, Conflict) else describe(value)
+        cx.hints.retyped[node, carried.name] = Conflict(kind.name, found)
+        raise Retry
     values = carried.values(data.leaves, assigned)
     if carried.is_new and assigned is not TRUE:  # This turn may have left the last one's value.
         for at, (new, old) in enumerate(zip(values, carried.parameters, strict=True)):

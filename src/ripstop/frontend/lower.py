@@ -74,7 +74,8 @@ def _lower(
                 block(cx, definition.text.node.body)
             else:
                 _native_body(cx, definition, signature)
-            return _finish(cx, signature)
+            if not cx.again:
+                return _finish(cx, signature)
         except Retry:
             continue
 

@@ -35,7 +35,16 @@ class Literal:
 
     value: float
     computed: bool = False
-    """Whether it came from arithmetic on literals, which wraps as int32 would."""
+    """Whether it came from arithmetic on literals."""
+    named: bool = False
+    """Whether it came from a variable, so that arithmetic on it wraps as int32 does."""
+
+    @property
+    def as_int32(self) -> float:
+        """Its value, except that a computed one reaches the sign bit, as `1 << 31` does."""
+        return (
+            INT32.wrap(self.value) if self.computed and self.value in range(2**32) else self.value
+        )
 
     @property
     def default(self) -> Scalar:

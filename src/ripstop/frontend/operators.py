@@ -84,6 +84,9 @@ def binary(cx: Context, symbol: str, left: Operand, right: Operand) -> Operand:
     """`left symbol right`."""
     if isinstance(left, Literal) and isinstance(right, Literal):
         if (folded := _fold(symbol, left.value, right.value)) is not None:
+            named = left.named or right.named
+            if named and all(INT32.wrap(each.value) == each.value for each in (left, right)):
+                return Literal(INT32.wrap(folded), named=True)
             return Literal(folded, computed=True)
         mixed = left.default is not right.default
         left = cx.literal(left, FLOAT32 if mixed else left.default)
@@ -97,6 +100,8 @@ def binary(cx: Context, symbol: str, left: Operand, right: Operand) -> Operand:
             if product is not None:
                 return product
         elif _applies(symbol, a.type, b.type):
+            for key in {a.weak, b.weak} - {None}:
+                cx.weak_uses.setdefault(key, set()).add(symbol)
             kind = shaped[0] if shaped else a.type
             result = elementwise(cx, kind, lambda x, y: scalar_op(cx, symbol, x, y), a, b)
             if not shaped and all(
@@ -108,7 +113,7 @@ def binary(cx: Context, symbol: str, left: Operand, right: Operand) -> Operand:
 
 
 def _fold(symbol: str, a: float, b: float) -> int | None:
-    """Arithmetic on two integer literals, which stays exact until it is given a type."""
+    """Exact arithmetic on two integer literals."""
     if not (isinstance(a, int) and isinstance(b, int)) or symbol == "@":
         return None
     if symbol in ("/", "//", "%") and b == 0:
@@ -222,7 +227,8 @@ def unary(cx: Context, symbol: str, operand: Operand) -> Operand:
     if isinstance(operand, Literal) and (symbol != "~" or isinstance(operand.value, int)):
         number: Any = operand.value
         folded = -number if symbol == "-" else ~number if symbol == "~" else number
-        return Literal(folded, operand.computed)
+        wraps = operand.named and number == INT32.lowest and operand.default is INT32
+        return Literal(INT32.wrap(folded) if wraps else folded, operand.computed, operand.named)
     data = cx.data(operand)
     if _is_number(data.type):
         dtype: Any = scalar_of(data.type)
@@ -274,7 +280,7 @@ def compare(cx: Context, symbol: str, left: Operand, right: Operand) -> Value:
     kind = _COMPARISONS[symbol]
     if isinstance(left, Literal) and isinstance(right, Literal):
         both = FLOAT32 if FLOAT32 in (left.default, right.default) else None
-        numbers = [both.wrap(x.value) if both else x.value for x in (left, right)]
+        numbers = [both.wrap(x.value) if both else x.as_int32 for x in (left, right)]
         return const(BOOL, getattr(operator, kind)(*numbers))
     a, b = _comparable(cx, left, right), _comparable(cx, right, left)
     if not (isinstance(a.type, Scalar) and isinstance(b.type, Scalar)):

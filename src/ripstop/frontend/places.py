@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.frontend.context import Conflict, Context, Retry, Variable
-from ripstop.frontend.operands import Data, Literal, Operand, split
+from ripstop.frontend.operands import Data, Literal, Operand, Static, split
 from ripstop.ir.nodes import TRUE, Site, Value, const
 from ripstop.ir.sites import literal
 from ripstop.types.model import SIZE, Composite, Scalar, Type, pointer_to
@@ -75,9 +75,13 @@ class Local(Place):
     first: int = 0
 
     def read(self, cx: Context) -> Operand:
+        data = self._in_place(cx)
+        return cx.snapshot(data) if _is_exposed(cx, self, self.type) else split(data)
+
+    def _in_place(self, cx: Context) -> Data:
         whole = cx.data(read_variable(cx, self.name))
         if whole.type is self.type:
-            return split(whole)
+            return whole
         return Data(self.type, whole.leaves[self.first : self.first + len(self.type.leaves)])
 
     def write(self, cx: Context, data: Data) -> None:
@@ -94,7 +98,7 @@ class Local(Place):
 
     def part(self, cx: Context, kind: Type, leaf: int, offset: int) -> Place:
         if self.type.stored:
-            return Memory(kind, cx.data(self.read(cx)).value, offset, owner=self)
+            return Memory(kind, self._in_place(cx).value, offset, owner=self)
         return Local(kind, self.name, self.first + leaf)
 
 
@@ -120,7 +124,8 @@ class Memory(Place):
             for at, kind, _ in self.type.leaves
         ]
         data = Data(self.type, tuple(leaves))
-        return data if self.owner is not None else cx.snapshot(data)
+        may_change = self.owner is None or _is_exposed(cx, self.owner, self.type)
+        return cx.snapshot(data) if may_change else data
 
     def prepare_write(self, cx: Context) -> None:
         """Make sure that a write to this place reaches what the user means it to."""
@@ -139,6 +144,12 @@ class Memory(Place):
 
     def part(self, cx: Context, kind: Type, leaf: int, offset: int) -> Place:
         return Memory(kind, self.pointer, self.offset + offset, self.owner, self.in_array)
+
+
+def _is_exposed(cx: Context, place: Place, kind: Type) -> bool:
+    """Whether a call may change a variable's slots while a value read from them is still needed."""
+    is_array = isinstance(kind, Composite) and kind.kind == "fixedarray"
+    return isinstance(place, Local) and place.name in cx.hints.exposed and not is_array
 
 
 def _field(cx: Context, pointer: Value, offset: int, kind: Type) -> Value:
@@ -212,12 +223,22 @@ def read_variable(cx: Context, name: str) -> Operand:
             "Cast one of the values, or use two variables.",
         )
     if assigned is not TRUE:
+        _carry_between_turns(cx, name, value)
         message = f"'{literal(name)}' is read, but this thread never assigned it"
         remedy = "Give it a value before the branch or loop that sets it."
         cx.check(assigned, Site("UnboundLocalError", message, remedy))
         cx.env[name] = Variable(value)
     operand: Operand = value
     return operand
+
+
+def _carry_between_turns(cx: Context, name: str, value: Any) -> None:
+    """Note that an earlier turn of a loop may have assigned what this turn has not."""
+    loops = (loop for loop in cx.loops if loop.carried is not None and name not in loop.carried)
+    outermost = next(loops, None)
+    if outermost is not None and not isinstance(value, Static):
+        cx.hints.seeds.setdefault(outermost.node, {})[name] = cx.data(value).type
+        cx.again = True
 
 
 def claim(cx: Context, name: str) -> None:
@@ -234,5 +255,12 @@ def bind(cx: Context, name: str, operand: Operand) -> None:
     typed = isinstance(old, Data) and isinstance(old.type, Scalar) and old.weak is None
     if typed and isinstance(operand, Literal) and operand.suits(old.type):
         operand = cx.literal(operand, old.type)
-    operand = split(operand) if isinstance(operand, Data) else operand
-    cx.env[name] = Variable(cx.snapshot(operand, name, name))
+    cx.env[name] = Variable(cx.snapshot(_as_variable(operand), name))
+
+
+def _as_variable(operand: Operand) -> Operand:
+    if isinstance(operand, tuple):
+        return type(operand)(map(_as_variable, operand))
+    if isinstance(operand, Literal):
+        return Literal(operand.as_int32, named=True)
+    return split(operand) if isinstance(operand, Data) else operand

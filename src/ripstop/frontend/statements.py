@@ -228,6 +228,10 @@ def _range(cx: Context, node: ast.expr) -> list[Value] | None:
         if forward is None or getattr(forward[0].type, "kind", "") != "i":
             raise cx.error("reversed() takes a range() of signed integers", TypeError)
         start, stop, step = forward
+        for b in (step, stop):  # `start - b` overflows if its sign differs from both of theirs.
+            signs = op("and", op("xor", start, b), op("xor", start, op("sub", start, b)))
+            site = Site("OverflowError", f"reversing this range overflows {start.type}")
+            cx.check(op("ge", signs, const(start.type, 0)), site)
         back = op("neg", step)
         count = op("neg", op("floordiv", op("sub", start, stop), step))
         return [

@@ -108,7 +108,7 @@ class Plan:
     def _prepare(
         self, dim: tuple[int, ...], body: bytes, block_dim: int | None, max_blocks: int
     ) -> Prepared:
-        self._check_block(block_dim, max_blocks)
+        block_dim, max_blocks = self._check_block(block_dim, max_blocks)
         count, device, layout = math.prod(dim), self.device, self.compilation.layout
         if count == 0:
             return Prepared(b"", lambda arguments, stream: None)
@@ -117,7 +117,7 @@ class Plan:
         sharing = Sharing()
         if device.is_cpu:  # On a GPU, another stream may update the same elements meanwhile.
             sharing = find_sharing(self.summary, layout, dim, body, self._threads)
-        program = self._program(facts._replace(owned=sharing.owned), count)
+        program = self.program(facts._replace(owned=sharing.owned), count)
         if isinstance(device, CudaDevice):
             sees_blocks = bool({"native", "block_dim"} & set(self.summary.kinds))
             size = program.block_dim(block_dim, sees_blocks)
@@ -130,20 +130,23 @@ class Plan:
     def _refusal(self, problem: str, natural: type[Exception] = ValueError) -> LaunchError:
         return also(LaunchError, natural)(f"kernel '{self.name}' {problem}")
 
-    def _check_block(self, block_dim: Any, max_blocks: Any) -> None:
-        if not hasattr(max_blocks, "__index__") or max_blocks < 0:
-            raise self._refusal(f"cannot run with max_blocks={max_blocks!r}; 0 means no limit")
-        if block_dim is None:
-            return
-        if not hasattr(block_dim, "__index__") or not 1 <= block_dim <= MAX_BLOCK_DIM:
-            problem = f"a block has from 1 to {MAX_BLOCK_DIM} threads"
-            raise self._refusal(f"cannot run with block_dim={block_dim!r}: {problem}")
-        bounds = self.compilation.options.launch_bounds
-        if bounds and block_dim > bounds[0]:
-            raise self._refusal(
-                f"cannot run with block_dim={block_dim}: its launch_bounds allow at most "
-                f"{bounds[0]} threads in a block. Leave block_dim out to have one chosen."
+    def _check_block(self, block_dim: Any, max_blocks: Any) -> tuple[int | None, int]:
+        """Both as integers. As in Warp, zero or less means that one was not given."""
+        for name, value in (("block_dim", block_dim or 0), ("max_blocks", max_blocks)):
+            if not hasattr(value, "__index__"):
+                raise self._refusal(f"needs an integer for {name}, not {value!r}", TypeError)
+        size, bounds = max(int(block_dim or 0), 0), self.compilation.options.launch_bounds
+        if size > (bounds[0] if bounds else MAX_BLOCK_DIM):
+            limit = (
+                f"its launch_bounds allow at most {bounds[0]}"
+                if bounds
+                else f"CUDA allows at most {MAX_BLOCK_DIM}"
             )
+            raise self._refusal(
+                f"cannot run with block_dim={size}: {limit} threads in a block. "
+                "Leave block_dim out to have one chosen."
+            )
+        return size or None, max(int(max_blocks), 0)
 
     def _check_shapes(self, dim: tuple[int, ...], body: bytes) -> None:
         compilation, rank = self.compilation, self.summary.tid_rank
@@ -160,7 +163,7 @@ class Plan:
                 f"{'index' if rank == 1 else 'indices'}, but dim={dim} has {len(dim)}, so {effect}"
             )
 
-    def _program(self, facts: Facts, count: int) -> Any:
+    def program(self, facts: Facts, count: int) -> Any:
         """A loaded variant that is right for a launch of which `facts` hold."""
         if self._lock[0] != os.getpid():  # A thread of the parent may have held it at a fork.
             self._lock = (os.getpid(), threading.Lock())
@@ -175,6 +178,8 @@ class Plan:
                     facts = facts.meet(known)
                 self._variants[facts] = self._load(facts)
             return self._variants[facts]
+
+    _program = program
 
     def _load(self, facts: Facts) -> CpuProgram | CudaProgram:
         compilation, device, kinds = self.compilation, self.device, self.summary.kinds

@@ -1,0 +1,141 @@
+"""A launch uses captured values as they are now, except inside `static`."""
+
+import types
+from typing import Any
+
+import numpy as np
+import pytest
+from support.snippets import define
+
+import ripstop as wp
+
+
+def value_of(kernel):
+    out = wp.zeros(1)
+    wp.launch(kernel, 1, [out])
+    return out.numpy()[0]
+
+
+@pytest.mark.parametrize(
+    ("expression", "change", "after"),
+    [
+        ("GAIN", "GAIN = 2.0", 2),
+        ("through_a_function()", "GAIN = 3.0", 3),
+        ("float(ONE / 2) + 1.0", "ONE = 1.0", 1.5),
+        ("params.gain", "params.gain = 4.0", 4),
+        ("module.gain", "module.gain = 5.0", 5),
+        ("wp.length(AXIS)", "AXIS[0] = 6.0", 6),
+        ("TABLE[0]", "TABLE[0] = 7.0", 7),
+        ("through_a_function()", "@wp.func\ndef through_a_function(): return 8.0", 8),
+        ("wp.static(GAIN)", "GAIN = 9.0", 1),
+        ("wp.static(TABLE[i])", "TABLE[0] = 9.0", 1),
+    ],
+)
+def test_changes(device, expression, change, after):
+    scope = define(
+        f"""
+        GAIN, ONE, AXIS, TABLE = 1.0, 1, wp.vec3(1, 0, 0), [1.0]
+        params.gain = module.gain = 1.0
+
+        @wp.func
+        def through_a_function():
+            return GAIN
+
+        @wp.kernel
+        def k(out: wp.array[float]):
+            for i in range(1):
+                out[0] = {expression}
+        """,
+        params=types.SimpleNamespace(),
+        module=types.ModuleType("module"),
+    )
+    assert value_of(scope["k"]) == 1
+    scope.update(define(change, **{name: scope[name] for name in scope if name != "wp"}))
+    assert value_of(scope["k"]) == after
+
+
+def test_factories_and_closures(device):
+    def make(gain, shape):
+        @wp.func
+        def scaled(x: float):
+            return gain * shape(x)
+
+        @wp.kernel
+        def k(out: wp.array[float]):
+            out[0] = scaled(4.0)
+
+        def set_gain(value):
+            nonlocal gain
+            gain = value
+
+        return k, set_gain
+
+    (first, set_gain), (second, _) = make(1.0, wp.sqrt), make(3.0, wp.abs)
+    assert (value_of(first), value_of(second)) == (2, 12)
+    set_gain(5.0)
+    assert (value_of(first), value_of(second)) == (10, 12)
+
+
+def test_postponed_annotations_see_the_factory_s_variables(cpu):
+    scope = define("""
+        from __future__ import annotations
+
+        def make(dtype):
+            @wp.struct
+            class Holder:
+                value: dtype
+
+            @wp.kernel
+            def k(out: wp.array[dtype], holder: Holder):
+                out[0] = holder.value
+            return k, Holder
+    """)
+    for dtype in (wp.int8, wp.float64):
+        kernel, holder = scope["make"](dtype)
+        out = wp.zeros(1, dtype=dtype)
+        wp.launch(kernel, 1, [out, holder(7)])
+        assert out.numpy()[0] == 7
+
+
+def test_generic_kernels_and_overload(device):
+    @wp.kernel
+    def scale(x: wp.array[Any], by: Any):
+        x[wp.tid()] *= by
+
+    for dtype, by in ((int, 3), (wp.float64, wp.float64(3)), (wp.vec2, 3.0)):
+        x = wp.array(np.ones((2, 2) if dtype is wp.vec2 else 2), dtype=dtype)
+        wp.launch(scale, 2, [x, by])
+        assert (x.numpy() == 3).all()
+
+    pinned = wp.overload(scale, {"x": wp.array[wp.float64], "by": wp.float64})
+    x = wp.array([1.0], dtype=wp.float64)
+    wp.launch(pinned, 1, [x, 0.1])
+    assert x.numpy()[0] == 0.1
+    with pytest.raises(wp.LaunchError, match=r"argument 'x'.*float64.*float32"):
+        wp.launch(pinned, 1, [wp.zeros(1), 0.1])
+    with pytest.raises(TypeError, match="'by'.*concrete type"):
+        wp.overload(scale, {"x": wp.array[float]})
+
+    generic = scale
+
+    @wp.overload
+    def scale(x: wp.array[wp.int8], by: wp.int8): ...
+
+    assert scale is generic
+
+
+def test_two_lambdas_on_one_line(cpu):
+    from ripstop.frontend.definition import Definition
+
+    lambdas = (lambda x: x + 1.0, lambda x: x * 5.0)
+
+    def make(python):
+        function = wp.Function(Definition(python, generic=True))
+
+        @wp.kernel
+        def k(out: wp.array[float]):
+            out[0] = function(2.0)
+
+        return k
+
+    assert [value_of(make(each)) for each in lambdas] == [3, 10]
