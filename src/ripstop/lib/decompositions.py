@@ -50,7 +50,7 @@ def svd2(A: FloatMat22) -> Any:
     columns, scale = _scaled(transpose(_widened(A)))
     right = identity(2, dtype=columns.dtype)
     left = right
-    _orthogonalise(columns, right, 0, 1, 0.0)
+    _orthogonalise(columns, right, 0, 1, _epsilon(scale) * _epsilon(scale) * 0.25)
     if dot(columns[0], columns[0]) < dot(columns[1], columns[1]):
         _exchange(columns[1], columns[0])
         _exchange(right[1], right[0])
@@ -76,7 +76,7 @@ def svd3(A: FloatMat33) -> Any:
     columns, scale = _scaled(transpose(_widened(A)))
     right = identity(3, dtype=columns.dtype)
     size = dot(columns[0], columns[0]) + dot(columns[1], columns[1]) + dot(columns[2], columns[2])
-    noise = _epsilon(scale) * _epsilon(scale) * size
+    noise = _epsilon(scale) * _epsilon(scale) * max(size, 1.0)
     for _sweep in range(_MOST_SWEEPS):
         turned = _orthogonalise(columns, right, 0, 1, noise)
         turned |= _orthogonalise(columns, right, 1, 2, noise)
@@ -200,11 +200,14 @@ def _exchange(p: ref[FloatVec], q: ref[FloatVec]) -> None:
 
 @helper
 def _jacobi(app: Float, aqq: Float, apq: Float) -> Any:
-    """The cosine, sine and tangent of the least rotation that diagonalises a symmetric 2x2."""
-    cotangent = (aqq - app) / (apq + apq)
-    tangent = sign(cotangent) / (abs(cotangent) + sqrt(1.0 + cotangent * cotangent))
-    c = 1.0 / sqrt(1.0 + tangent * tangent)
-    return c, c * tangent, tangent
+    """The cosine, sine and tangent of the least rotation that diagonalises a symmetric 2x2.
+
+    Callers skip an `apq` that is mere rounding, so no square here underflows.
+    """
+    gap, twice = aqq - app, apq + apq
+    x, y = abs(gap) + sqrt(gap * gap + twice * twice), sign(gap) * twice
+    inverse = 1.0 / sqrt(x * x + y * y)
+    return x * inverse, y * inverse, y / x
 
 
 @helper

@@ -12,7 +12,7 @@ from ripstop.lib.authoring import Constant, Float, FloatVec, Vec, fault_unless, 
 from ripstop.lib.kernel_only import vector, where
 from ripstop.lib.random import rand_init, randf
 from ripstop.lib.scalars import floor
-from ripstop.lib.vectors import dot, normalize
+from ripstop.lib.vectors import dot, length
 from ripstop.types.named import vec2, vec3, vec4, vec4ui
 from ripstop.types.scalars import uint32
 
@@ -154,19 +154,22 @@ def _locate(state: uint32, point: FloatVec, periods: Any) -> Any:
 
 
 @helper
-def _corner(corner: int, place: FloatVec, low: Any, high: Any) -> Any:
-    """For the corner whose bits pick an end of each axis: its gradient, and its weight on each."""
+def _corner(corner: Constant, place: FloatVec, low: Any, high: Any) -> Any:
+    """A corner's random gradient, the height of that ramp at a place, and each axis's weight.
+
+    Each bit of `corner` picks an end of one axis. No state draws a gradient of length zero.
+    """
     key, gradient, offset, weights = uint32(0), place, place, place
     for axis in range(len(place)):
         t, far = place[axis], (corner >> axis) & 1 == 1
         blend = t * t * t * (t * (t * 6.0 - 15.0) + 10.0)
-        key ^= where(far, high[axis], low[axis])
-        offset[axis] = where(far, t - 1.0, t)
-        weights[axis] = where(far, blend, 1.0 - blend)
+        key ^= high[axis] if far else low[axis]
+        offset[axis] = t - 1.0 if far else t
+        weights[axis] = blend if far else 1.0 - blend
     for axis in range(len(place)):
         gradient[axis] = randf(key, -1.0, 1.0)
     if len(place) > 1:
-        gradient = normalize(gradient)
+        gradient *= 1.0 / length(gradient)
     return gradient, dot(gradient, offset), weights
 
 
@@ -180,13 +183,25 @@ def _product(factors: FloatVec) -> Float:
 
 @helper
 def _value(state: uint32, point: FloatVec, periods: Any) -> float:
-    """The blend of the linear ramps that start at the corners of a point's cell."""
+    """The blend of the ramps that start at the corners of a point's cell."""
     place, low, high = _locate(state, point, periods)
     total = float(0.0)
     for corner in range(1 << len(point)):
-        _gradient, ramp, weights = _corner(corner, place, low, high)
-        total += ramp * _product(weights)
+        _gradient, height, weights = _corner(corner, place, low, high)
+        total += height * _product(weights)
     return total
+
+
+@helper
+def _corner_slope(corner: Constant, place: FloatVec, low: Any, high: Any) -> FloatVec:
+    """The gradient of one corner's part of `_value`."""
+    gradient, height, weights = _corner(corner, place, low, high)
+    slope = gradient * _product(weights)
+    for axis in range(len(place)):
+        bump, factors = place[axis] * (place[axis] - 1.0), weights
+        factors[axis] = (30.0 if (corner >> axis) & 1 == 1 else -30.0) * bump * bump
+        slope[axis] += height * _product(factors)
+    return slope
 
 
 @helper
@@ -195,10 +210,5 @@ def _slope(state: uint32, point: FloatVec) -> FloatVec:
     place, low, high = _locate(state, point, 0)
     total = type(point)()
     for corner in range(1 << len(point)):
-        gradient, ramp, weights = _corner(corner, place, low, high)
-        total += gradient * _product(weights)
-        for axis in range(len(point)):
-            bump, factors = place[axis] * (place[axis] - 1.0), weights
-            factors[axis] = where((corner >> axis) & 1 == 1, 30.0, -30.0) * bump * bump
-            total[axis] += ramp * _product(factors)
+        total += _corner_slope(corner, place, low, high)
     return total

@@ -88,7 +88,8 @@ def _(state: ref[uint32], low: float, high: float) -> Float:
 @builtin
 def randn(state: ref[uint32]) -> Float:
     """A normal float with mean 0 and variance 1, by Box and Muller's method. It draws twice."""
-    radius = sqrt(-2.0 * log(randf(state) + _STEP))
+    # Just under one step keeps the logarithm finite, and not above zero.
+    radius = sqrt(-2.0 * log(randf(state) + 5.96e-8))
     return radius * cos(math.tau * randf(state))
 
 
