@@ -63,8 +63,8 @@ def test_values_are_warps(cpu, seed, octaves):
 
 def test_the_gpu_gives_the_cpus_values(cuda):
     found = sample(points(), octaves=3)
-    with wp.ScopedDevice("cpu"):
-        expected = sample(points(), octaves=3)
+    wp.set_device("cpu")
+    expected = sample(points(), octaves=3)
     for ours, theirs in zip(found, expected, strict=True):
         assert_within(ours, theirs, 2e-5)
 

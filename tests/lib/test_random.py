@@ -192,8 +192,8 @@ def test_shapes_are_uniform(device):
 
 def test_shapes_on_the_gpu_equal_those_on_the_cpu(cuda):
     found = draw_shapes(wp)
-    with wp.ScopedDevice("cpu"):
-        expected = draw_shapes(wp)
+    wp.set_device("cpu")
+    expected = draw_shapes(wp)
     np.testing.assert_array_equal(found.pop("end"), expected["end"])
     for name in found:
         assert_within(found[name], expected[name], 1e-5)
