@@ -9,16 +9,15 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ripstop.lib  # noqa: F401 - fills the table of builtins
 from ripstop.base.errors import CompileError, warn
+from ripstop.base.lazy import lazy
 from ripstop.base.limits import MAX_ARGUMENT_BYTES, MAX_LOCAL_BYTES
 from ripstop.base.location import explain
+from ripstop.base.recursion import deep_recursion
 from ripstop.base.settings import config
 from ripstop.compiler import reports
 from ripstop.compiler.abi import HEADER, Layout
@@ -93,7 +92,7 @@ class Compilation:
     def analyse(self) -> Analysed:
         """The half of the pipeline that does not depend on the launch."""
         unroll = self.options.max_unroll
-        with _deep_recursion():
+        with deep_recursion(self.name):
             lowered = lower_kernel(self.definition, self.name, self.types, self.captures, unroll)
             kernel = self._after("lower", lowered.function)
             kernel = self._after("inline", inline_calls(kernel))
@@ -103,8 +102,8 @@ class Compilation:
             summary = summarise(kernel, guard, lowered.tid_rank)
         if summary.local_bytes > MAX_LOCAL_BYTES:
             message = (
-                f"kernel '{self.name}' needs {summary.local_bytes} bytes of local values for each "
-                f"thread, and the limit is {MAX_LOCAL_BYTES}"
+                f"kernel '{self.name}': each thread needs {summary.local_bytes} bytes of local "
+                f"values, and the limit is {MAX_LOCAL_BYTES}"
             )
             raise CompileError(explain(message, self.definition.where, "Keep them in an array."))
         return Analysed(kernel, goals, summary)
@@ -119,7 +118,7 @@ class Compilation:
             dialect, facts.rank, offsets, size, facts.dense, facts.narrow, options.serial,
             options.launch_bounds,
         )  # fmt: skip
-        with _deep_recursion():
+        with deep_recursion(self.name):
             kernel = remove_checks(kernel, goals, facts.proven, options.checks == "off")
             kernel = self._after("checks", remove_dead_code(kernel))
             kernel = self._after("ownership", own_atomics(kernel, facts.owned))
@@ -129,11 +128,11 @@ class Compilation:
         self._dump(f"{dialect}.cpp", unit.headers + unit.code)
         return unit
 
-    @functools.cached_property
+    @lazy
     def _analysed(self) -> Analysed:
         return self.analyse()
 
-    @functools.cached_property
+    @lazy
     def summary(self) -> Summary:
         """What a launch needs to know. Raises CompileError if the kernel's Python is rejected."""
         key = cache.key("summary", self._key)
@@ -215,27 +214,3 @@ def _own_digest() -> str:
                 with open(os.path.join(root, package, name), "rb") as file:
                     digest.update(file.read())
     return digest.hexdigest()
-
-
-_RECURSION_FRAMES = 30_000
-_recursion = threading.RLock()
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    """Let the compiler recurse as deeply as its own limits on nesting allow."""
-    with _recursion:
-        before = sys.getrecursionlimit()
-        sys.setrecursionlimit(before + _RECURSION_FRAMES)
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(before)
-
-
-def _after_fork() -> None:
-    global _recursion
-    _recursion = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_after_fork)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ripstop.base.errors import CompileError
 from ripstop.base.location import Source
+from ripstop.base.recursion import deep_recursion
 from ripstop.frontend.definition import MISSING, Definition, KernelCallable, cell_value
 from ripstop.frontend.functions import Function
 from ripstop.frontend.source import Chain, end_of, start_of
@@ -39,7 +40,8 @@ class Captures:
         self._cells: list[tuple[CellType, Any]] = []
         self._attributes: list[tuple[Any, str, Any]] = []
         self._mutables: dict[int, tuple[Any, Any]] = {}
-        self.digest = self._definition(kernel)
+        with deep_recursion(kernel.name):
+            self.digest = self._definition(kernel)
         self._namespaces = [(d.get, tuple(s), tuple(s.values())) for d, s in self._entries.values()]
 
     def changed(self) -> bool:

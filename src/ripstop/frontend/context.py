@@ -146,6 +146,7 @@ class Context:
         """The operators that have been applied to each value whose type only literals chose."""
         self.again = False
         """Whether there is a new hint, for which this attempt can be finished first."""
+        self._zeros: set[Value] = set()
         self.is_kernel = False
         self.has_local_views = False
         self.tid_rank = 0
@@ -196,6 +197,7 @@ class Context:
             leaves.append(self.temporary(leaf.type) if leaf.type.stored else const(leaf.type, 0))
             if leaf.type.stored:
                 self.builder.op("clear", (leaves[-1],))
+                self._zeros.add(leaves[-1])
         return Data(kind, tuple(leaves))
 
     def assemble(self, kind: Composite, scalars: list[Value]) -> Data:
@@ -310,6 +312,7 @@ class Context:
     def view(self, fixed: Data) -> Data:
         """A local fixed array as an ordinary array."""
         self.has_local_views = True
+        self._zeros.discard(fixed.value)
         array = self.builder.value("as_array", fixed.value)
         return Data(array.type, (array,))
 
@@ -321,8 +324,10 @@ class Context:
             held = [self.temporary(slot.type.target) for slot, _ in moves]  # type: ignore[attr-defined]
             pairs = list(zip(moves, held, strict=True))
             moves = [(t, source) for (_, source), t in pairs] + [(to, t) for (to, _), t in pairs]
-        for move in moves:
-            self.builder.op("copy", move)
+        for to, source in moves:
+            self.builder.op(
+                *(("clear", (to,)) if source in self._zeros else ("copy", (to, source)))
+            )
         return result
 
     def _relocate(

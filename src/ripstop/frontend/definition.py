@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import collections.abc
-import functools
 import inspect
 import re
 import sys
@@ -15,6 +14,7 @@ from types import CellType, FrameType, FunctionType
 from typing import Annotated, Any, TypeAlias
 
 from ripstop.base.errors import CompileError, also
+from ripstop.base.lazy import lazy
 from ripstop.base.location import Loc, explain
 from ripstop.frontend import statics
 from ripstop.frontend.lambdas import LambdaText
@@ -81,15 +81,15 @@ class Definition:
         self._annotation_scope = {} if library else _enclosing_locals(python, self._annotations)
         self.statics: dict[Any, statics.Captured] = {}
         if not library:
-            text = text_of(python)
-            self.text = LambdaText(code, text.file_lines) if code.co_name == "<lambda>" else text
+            self.text  # noqa: B018 - takes the source now, before its file can change
             if snippet is None and statics.is_mentioned(python, self.lookup):
                 self.statics = statics.capture(self.text, self.lookup)
 
-    @functools.cached_property
+    @lazy
     def text(self) -> Any:
         """The source. A library function's is not read until it is needed."""
-        return text_of(self.python)
+        text, code = text_of(self.python), self.python.__code__
+        return LambdaText(code, text.file_lines) if code.co_name == "<lambda>" else text
 
     def lookup(self, name: str) -> Any:
         """The current value of a captured name, or MISSING."""
@@ -107,7 +107,7 @@ class Definition:
         """The `def` line, unless this is a library function."""
         return None if self.library else self.text.loc(self.text.node)
 
-    @functools.cached_property
+    @lazy
     def params(self) -> tuple[Param, ...]:
         """The parameters, with their annotations resolved."""
         params = []
@@ -122,7 +122,7 @@ class Definition:
             params.append(Param(name, kind, annotation, by_ref, given.default))
         return tuple(params)
 
-    @functools.cached_property
+    @lazy
     def returns(self) -> Type | None:
         """The annotated result type, if there is one."""
         annotation = self._annotation("return") if "return" in self._annotations else None

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, overload
 
+from ripstop.base.lazy import lazy
 from ripstop.frontend.definition import Definition, KernelCallable
 
 P = ParamSpec("P")
@@ -53,7 +54,7 @@ class Macro(KernelCallable, Generic[P]):
         self.key = expand.__name__
         functools.update_wrapper(self, expand, updated=())
 
-    @functools.cached_property
+    @lazy
     def __signature__(self) -> inspect.Signature:
         _, *params = inspect.signature(self.expand).parameters.values()
         return inspect.Signature([param.replace(annotation=param.empty) for param in params])

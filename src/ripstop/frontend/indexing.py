@@ -44,18 +44,19 @@ Index = Any
 """An operand, or a `slice` whose parts are operands or None."""
 
 
-def position(cx: Context, index: Index, length: Value, subject: str) -> Value:
-    """A checked position along an axis. Negative indices count from the end."""
+def position(cx: Context, index: Index, length: Value | int, subject: str) -> Value:
+    """A checked position along an axis, whose length is an int if it is part of the type."""
     if isinstance(index, Literal) and isinstance(index.value, int):
-        if isinstance(length, Const) and not -length.value <= index.value < length.value:
+        if isinstance(length, int) and not -length <= index.value < length:
             message = f"index {index.value} is out of range for {subject}, which has length"
-            raise cx.error(f"{message} {length.value}", IndexError)
+            raise cx.error(f"{message} {length}", IndexError)
         index = cx.literal(index, INT32 if abs(index.value) <= INT32.highest else INT64)
     value = _integer(cx, index)
     kind: Any = value.type
     wide = INT64 if kind is UINT32 else INT32 if kind.bits < 32 else kind
     value = cx.builder.value("convert", value, attr=wide)
-    return cx.builder.value("index", value, length, attr=Bounds(subject, kind.kind == "i"))
+    size = const(SIZE, length) if isinstance(length, int) else length
+    return cx.builder.value("index", value, size, attr=Bounds(subject, kind.kind == "i"))
 
 
 def _integer(cx: Context, index: Index) -> Value:
@@ -193,7 +194,7 @@ def _in_composite(
     for axis, index in enumerate(indices):
         held: Any = base.type
         which = f"axis {axis} of " if len(kind.shape) > 1 else ""
-        at = position(cx, index, const(SIZE, held.shape[0]), f"{which}the {kind} '{name}'")
+        at = position(cx, index, held.shape[0], f"{which}the {kind} '{name}'")
         base = _row(cx, base, held, at)
     return base
 
@@ -247,7 +248,7 @@ def _in_tuple(cx: Context, items: tuple[Any, ...], index: Index, name: str) -> P
         return Temporary(items[_constant_slice(cx, index)])
     if isinstance(items, Shape) and known(index) in range(len(items), MAX_RANK):
         return Temporary(constant(INT32, 0))
-    at = position(cx, index, const(SIZE, len(items)), f"'{name}'")
+    at = position(cx, index, len(items), f"'{name}'")
     if isinstance(at, Const):
         return Temporary(items[at.value])
     options = [cx.data(item) for item in items]

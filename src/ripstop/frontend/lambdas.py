@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
-import functools
 
 from ripstop.base.errors import CompileError
+from ripstop.base.lazy import lazy
 from ripstop.base.location import Source
 from ripstop.frontend.source import Text, end_of, start_of
 
@@ -13,7 +13,7 @@ from ripstop.frontend.source import Text, end_of, start_of
 class LambdaText(Text):
     """A lambda can stand anywhere in a statement, so its whole file is parsed to find it."""
 
-    @functools.cached_property
+    @lazy
     def _lambda(self) -> ast.Lambda | None:
         code = self._code
         spans = [
@@ -36,7 +36,7 @@ class LambdaText(Text):
         ]
         return found[-1] if spans and found else None  # The last is the innermost.
 
-    @functools.cached_property
+    @lazy
     def source(self) -> Source:
         """The lines that the lambda spans."""
         if self._lambda is None:
@@ -48,7 +48,7 @@ class LambdaText(Text):
         lines = tuple(self.file_lines[first - 1 : last])
         return Source("<lambda>", self._code.co_filename, first, lines)
 
-    @functools.cached_property
+    @lazy
     def node(self) -> ast.FunctionDef:
         """The equivalent `def`."""
         first, found = self.source.first_line, self._lambda

@@ -235,6 +235,12 @@ def unary(cx: Context, symbol: str, operand: Operand) -> Operand:
         if dtype.kind in ("biu" if symbol == "~" else "iuf"):
             if symbol == "+":
                 return data
+            if (
+                data.type is dtype
+                and dtype.is_float
+                and not (cx.definition and cx.definition.library)
+            ):
+                return binary(cx, "-", Literal(0.0), data)  # As in Warp, so that -x is never -0.0.
             kind = "not" if symbol == "~" else "neg"
             return elementwise(cx, data.type, lambda x: cx.builder.value(kind, x), data)
     return _overloaded(cx, {"-": "neg", "+": "pos", "~": ""}[symbol], symbol, [data])

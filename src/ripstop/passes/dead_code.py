@@ -40,6 +40,8 @@ class _Sweep:
         self._needs: dict[Any, list[Any]] = defaultdict(list)
         self._roots: list[Op] = []
         self._targets: dict[Any, Op] = {}
+        self._slots: dict[Value, Value] = {}
+        """The slot that each pointer is known to point into."""
         self._live: set[Any] = set()
         self._has_effects = False
 
@@ -70,7 +72,16 @@ class _Sweep:
                 needs[target].append(op)
                 for receiver, arg in zip(self._receivers(op, target), op.args, strict=True):
                     needs[receiver].append(arg)
+            elif op.kind in ("store", "copy", "clear") and op.args[0] in self._slots:
+                needs[op] += op.args
+                needs[self._slots[op.args[0]]].append(op)  # It matters only if the slot is read.
             else:
+                if op.kind == "slot" or (
+                    op.kind in ("field", "item") and op.args[0] in self._slots
+                ):
+                    self._slots[op.results[0]] = (
+                        self._slots[op.args[0]] if op.args else op.results[0]
+                    )
                 needs[op] += self._args(op)
                 effects = self._callees[op.attr].has_effects if op.kind == "call" else False
                 effects = effects or OPS[op.kind].effect in _NEEDED

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, overload
 
 from ripstop.base.errors import LaunchError, also
+from ripstop.base.lazy import lazy
 from ripstop.base.limits import MAX_BLOCK_DIM
 from ripstop.base.settings import check_level, config, parsed, whole
 from ripstop.compiler.pipeline import Compilation, Options
@@ -46,7 +47,7 @@ class Kernel:
         self._current: dict[Any, Plan] = {}
         self._plans: dict[Any, Plan] = {}
 
-    @functools.cached_property
+    @lazy
     def _declared(self) -> tuple[Type, ...]:
         definition, types = self._definition, []
         for param in definition.params:
@@ -57,7 +58,7 @@ class Kernel:
             types.append(param.type)
         return self._pinned or tuple(types)
 
-    @functools.cached_property
+    @lazy
     def is_generic(self) -> bool:
         """Whether the types of its parameters come from the arguments of each launch."""
         return any(kind.generic for kind in self._declared)
