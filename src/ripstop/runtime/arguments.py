@@ -13,7 +13,7 @@ from ripstop.device.loans import lend
 from ripstop.runtime.arrays.core import array
 from ripstop.runtime.arrays.foreign import borrow
 from ripstop.types.annotations import type_of
-from ripstop.types.model import BFLOAT16, BOOL, Array, Scalar, Type
+from ripstop.types.model import BFLOAT16, BOOL, Array, Composite, Scalar, Type
 from ripstop.types.structs import pack
 
 Packer = Callable[[Any], bytes]
@@ -49,11 +49,15 @@ def make_packer(kernel: str, name: str, kind: Type, device: Device, written: set
         try:
             if isinstance(kind, Array) and value is not None and not hasattr(value, "_rs_type"):
                 borrowed = borrow(value, kind, is_argument=True)
+                if borrowed is not None and borrowed._rs_type is kind:
+                    _admit(borrowed, device, bool(written), set())
+                    return borrowed._descriptor
                 value = value if borrowed is None else borrowed
             held: list[tuple[int, array]] = []
             data = pack(kind, value, held)
             for offset, each in held:
-                _admit(each, device, offset in written, set())
+                if each.device is not device or not each._plain_descriptor:
+                    _admit(each, device, offset in written, set())
         except _REFUSALS as error:
             raise _refused(kernel, name, error) from None
         return data + padding
@@ -66,7 +70,23 @@ def make_packer(kernel: str, name: str, kind: Type, device: Device, written: set
             return checked(value)
 
         return pack_array
-    if not isinstance(kind, Scalar) or kind in (BFLOAT16, BOOL):
+    if (
+        isinstance(kind, Composite)
+        and isinstance(kind.dtype, Scalar)
+        and kind.dtype is not BFLOAT16
+    ):
+        together = struct.Struct(f"<{kind.length}{kind.dtype.code}{len(padding)}x").pack
+
+        def pack_composite(value: Any) -> bytes:
+            if getattr(type(value), "_rs_type", None) is kind:
+                return together(*value._items)
+            return checked(value)
+
+        return pack_composite
+    if kind is BOOL:
+        no, yes = checked(False), checked(True)
+        return lambda value: yes if value is True else no if value is False else checked(value)
+    if not isinstance(kind, Scalar) or kind is BFLOAT16:
         return checked
     direct = struct.Struct(f"<{kind.code}{len(padding)}x").pack
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import struct as binary
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
@@ -126,20 +127,40 @@ def pack(kind: Type, value: Any, arrays: list[tuple[int, Any]], offset: int = 0)
     """The bytes of `value` as a `kind`. Each array in it is added to `arrays`, with its offset."""
     if isinstance(kind, Scalar):
         return kind.pack(checked(kind, value))
-    if type_of(value) is not kind:
+    if getattr(value, "_rs_type", None) is not kind or isinstance(value, type):
         value = coerce(kind, value)
     if value is None:
         return bytes(kind.size)
+    if isinstance(kind, Array | IndexedArray) and not hasattr(value, "device"):
+        raise TypeError(f"expected {kind}, got the annotation {value!r}")
     if isinstance(kind, Array):
         arrays.append((offset, value))
         return cast(bytes, value._rs_descriptor())
     if not isinstance(kind, Struct):
         return bytes(value)
     members = value._rs_fields() if isinstance(kind, IndexedArray) else value.__dict__
-    data = bytearray(kind.size)
+    join, fields = _layout(kind)
+    return join(
+        *[
+            members[name] if member is None else pack(member, members[name], arrays, offset + start)
+            for name, member, start in fields
+        ]
+    )
+
+
+@functools.cache
+def _layout(kind: Struct) -> tuple[Callable[..., bytes], list[tuple[str, Type | None, int]]]:
+    """What joins a struct's fields, and how to pack each first.
+
+    Numbers were checked when they were assigned, so most need no packing of their own.
+    """
+    form, end, fields = "<", 0, []
     for name, member, start, _ in kind.fields.values():
-        data[start : start + member.size] = pack(member, members[name], arrays, offset + start)
-    return bytes(data)
+        code = member.code if isinstance(member, Scalar) and member is not model.BFLOAT16 else ""
+        form += f"{start - end}x{code or f'{member.size}s'}"
+        end = start + member.size
+        fields.append((name, None if code else member, start))
+    return binary.Struct(f"{form}{kind.size - end}x").pack, fields
 
 
 def unpack(

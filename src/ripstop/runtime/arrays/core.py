@@ -72,6 +72,7 @@ class array(ArrayBase, Generic[DType, NDim]):
     deleter: Any = None
     _rs_type: model.Array
     _storage: Storage
+    _descriptor: bytes
     _plain_descriptor: bytes | None = None
     """What a launch packs, unless this array needs more checks than of its type and device."""
     _problem: str | None = None
@@ -220,8 +221,7 @@ class array(ArrayBase, Generic[DType, NDim]):
         if self.device is None:
             return bytes(self._rs_type.size)
         self._check_usable()
-        descriptor: bytes = self.__dict__["_descriptor"]
-        return descriptor
+        return self._descriptor
 
     @property
     def is_aligned(self) -> bool:
@@ -235,6 +235,16 @@ class array(ArrayBase, Generic[DType, NDim]):
         if self.device is None:
             return 0
         return layout.reach(self.shape, self.strides, self._kind.size)[1]
+
+    @property
+    def memory_kind(self) -> Any:
+        """The `MemoryKind` of its memory."""
+        return sibling("memory_kinds").memory_kind(self)
+
+    def ipc_handle(self) -> bytes:
+        """What another process gives `from_ipc_handle`. The GPU memory must not be from a pool."""
+        handle: bytes = sibling("memory_kinds").ipc_handle(self)
+        return handle
 
     # Gradients
 

@@ -227,8 +227,4 @@ def element_bytes(kind: Type, value: Any, held: Held) -> bytes:
     except OverflowError as error:
         raise TooLarge(str(error)) from None
     except (TypeError, ValueError) as error:
-        raise _Unconvertible(f"cannot fill an array of {kind} with {value!r}: {error}") from None
-
-
-class _Unconvertible(TypeError, ValueError):
-    """A value that is not of an array's dtype. Callers may expect either class."""
+        raise BadValue(f"cannot fill an array of {kind} with {value!r}: {error}") from None

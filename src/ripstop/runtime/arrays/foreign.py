@@ -12,7 +12,7 @@ from ripstop.device.cpu.device import CPU
 from ripstop.device.cuda import driver
 from ripstop.device.registry import get_device
 from ripstop.runtime.arrays import elements, layout, sources
-from ripstop.runtime.arrays.base import sibling
+from ripstop.runtime.arrays.base import ArrayBase, sibling
 from ripstop.runtime.arrays.core import array
 from ripstop.runtime.arrays.layout import BadType, BadValue, Shape
 from ripstop.runtime.arrays.storage import Outliving, OwnerStream, Storage
@@ -68,9 +68,29 @@ def wrap(buffer: Buffer, dtype: Any, is_argument: bool = False) -> array[Any]:
     return made._place(kind, device, storage, ptr, shape, strides)
 
 
-def is_instance(value: Any, library: str, name: str) -> bool:
-    """`isinstance`, for a library that is not imported unless the user has done so."""
-    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name, ()))
+def expect_array(value: Any) -> array[Any]:
+    """`value`, which must be an array with data."""
+    if not isinstance(value, array):
+        advice = "; use .contiguous()" if isinstance(value, ArrayBase) else ""
+        raise BadType(f"expected a wp.array, got {type(value).__name__}{advice}")
+    value._check_usable()
+    return value
+
+
+def library_of(value: Any) -> str | None:
+    """Which library with streams of its own made an array. This imports none of them."""
+    for library, name in (("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array")):
+        if library in sys.modules and isinstance(value, getattr(sys.modules[library], name, ())):
+            return library
+    return None
+
+
+def lasting(value: Any) -> Buffer:
+    """The memory of a PyTorch, CuPy or JAX array, for a view that outlives one launch."""
+    buffer = describe(value, None)
+    assert buffer is not None
+    # JAX has made the current stream wait, and will never change the array again.
+    return buffer._replace(owner_stream=None) if library_of(value) == "jax" else buffer
 
 
 def _element(dtype: np.dtype[Any], wanted: Type | None) -> Type:
@@ -94,15 +114,15 @@ def _from_cuda_interface(value: Any, described: dict[str, Any], wanted: Type | N
     stream = described.get("stream")
     if stream == 0:
         raise BadValue("__cuda_array_interface__ does not allow the stream 0; it means 1 or 2")
-    if is_instance(value, "cupy", "ndarray"):
-        device, owner_stream = get_device(f"cuda:{value.device.id}"), cupy_stream(value)
+    if library_of(value) == "cupy":
+        device, owner_stream = get_device(f"cuda:{value.device.id}"), _cupy_stream(value)
     else:
         device, owner_stream = _device_at(ptr), lambda: stream
     shape, strides = tuple(shape), tuple(strides)
     return Buffer(value, device, ptr or 0, kind, shape, strides, readonly, False, owner_stream)
 
 
-def cupy_stream(value: Any) -> OwnerStream:
+def _cupy_stream(value: Any) -> OwnerStream:
     """What gives CuPy's current stream on the device of one of its arrays."""
     current, ordinal = sys.modules["cupy"].cuda.get_current_stream, value.device.id
     return lambda: int(current(ordinal).ptr)
@@ -120,14 +140,15 @@ def _device_at(ptr: int | None) -> Device:
 def describe(value: Any, wanted: Type | None) -> Buffer | None:
     """Another library's array, or None if `value` is not one. `wanted` is a scalar or a struct."""
     if isinstance(value, np.ndarray):
-        if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
+        if type(value) is not np.ndarray and np.ma.is_masked(value):
             raise BadValue("masked arrays are not supported")
         kind, readonly = _element(value.dtype, wanted), not value.flags.writeable
         return Buffer(value, CPU, value.ctypes.data, kind, value.shape, value.strides, readonly)
     buffer: Buffer
-    if is_instance(value, "torch", "Tensor"):
+    library = library_of(value)
+    if library == "torch":
         buffer = sibling("with_torch").describe(value)
-    elif is_instance(value, "jax", "Array"):
+    elif library == "jax":
         buffer = sibling("dlpack").describe(value)._replace(readonly=True)
     elif (described := getattr(value, "__cuda_array_interface__", None)) is not None:
         buffer = _from_cuda_interface(value, described, wanted)
@@ -150,6 +171,8 @@ def borrow(value: Any, wanted: model.Array | None, is_argument: bool = False) ->
     buffer = describe(value, scalar)
     if buffer is None:
         return None
+    if scalar not in (None, buffer.kind):
+        raise BadType(f"expected {wanted}, got {type(value).__name__} of {buffer.kind}")
     if element is not None and element.generic:
         element = _filled_in(element, buffer)
     return wrap(buffer, element, is_argument)

@@ -8,18 +8,21 @@ from typing import Any
 
 OwnerStream = Callable[[], int | None]
 """Gives the handle of the CUDA stream on which another library now uses some memory."""
+_NONE: frozenset[Any] = frozenset()
 
 
 class Storage:
     """A range of addresses, which stays valid for as long as `owner` lives."""
 
-    __slots__ = ("high", "held", "low", "owner", "owner_stream")
+    __slots__ = ("held", "high", "low", "owner", "owner_stream", "watched")
 
     def __init__(self, owner: Any, low: int, high: int) -> None:
         self.owner = owner
         self.low = low
         self.high = high
         self.owner_stream: OwnerStream | None = None
+        self.watched: frozenset[Any] = _NONE
+        """Other libraries' streams whose work must be done before this memory is reused."""
         self.held: dict[bytes, Any] = {}
         """The arrays that structs in this memory point to, by their descriptors."""
 
