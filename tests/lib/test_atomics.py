@@ -232,6 +232,18 @@ def test_narrow_cells_at_the_edges_of_mapped_memory(run_script):
     assert result.stdout.split() == ["49.0"] * 6, result.stderr
 
 
+@wp.kernel
+def alone(out: wp.array[int]):
+    local = wp.zeros(4, dtype=int)
+    wp.atomic_add(local, out[0] % 4, 5)
+    out[0] = wp.atomic_exch(local, 0, 0)
+
+
+def test_cuda_code_keeps_atomic_instructions_from_local_memory(build_cubin):
+    ptx = build_cubin(alone).ptx
+    assert "isspacep.local" in ptx or "atom." not in ptx
+
+
 def test_local_arrays(device):
     @wp.func
     def bump(a: wp.array[int], at: int):
@@ -253,12 +265,6 @@ def test_local_arrays(device):
         for k in range(4):
             out[i, k] = local[k]
         out[i, 4] = int(halves[1, 0] + halves[1, 1] + halves[1, 2])
-
-    @wp.kernel
-    def alone(out: wp.array[int]):
-        local = wp.zeros(4, dtype=int)
-        wp.atomic_add(local, out[0] % 4, 5)
-        out[0] = wp.atomic_exch(local, 0, 0)
 
     out, total = wp.zeros((20, 5), dtype=int), wp.zeros(1, dtype=int)
     wp.launch(tally, 20, [out, total])
@@ -303,6 +309,7 @@ def test_an_index_out_of_range_faults_and_writes_nothing(device):
         (4, r"atomic_or\(\) works on integers, not on float32"),
         (5, "the value for 'a' must be float32, but the value is int32"),
         (6, "works on an array, not on mat22f"),
+        (7, r"would change only a copy of this fixedarray\[float32, 2\]"),
     ],
 )
 def test_wrong_calls_are_refused(cpu, case, message):
@@ -320,8 +327,10 @@ def test_wrong_calls_are_refused(cpu, case, message):
             wp.atomic_or(a, 0, 0, 1.0)
         elif wp.static(case == 5):
             wp.atomic_add(a, 0, 0, wp.tid())
-        else:
+        elif wp.static(case == 6):
             wp.atomic_add(wp.mat22(), 0, 0, 1.0)
+        else:
+            wp.atomic_add(wp.zeros(2, dtype=float), 0, 1.0)
 
     with pytest.raises(wp.CompileError, match=message) as caught:
         wp.launch(wrong, 1, [wp.zeros((1, 1))])

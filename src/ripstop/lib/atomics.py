@@ -52,12 +52,17 @@ def _update(
     label = array.leaves[0].name or "arr"
     if shape_of(cx, array) is None:
         raise cx.error(f"atomic_{name}() works on an array, not on {array.type}", TypeError)
+    if array.type.stored:
+        if array.value not in cx.homes.values():
+            message = f"atomic_{name}() would change only a copy of this {array.type}"
+            raise cx.error(message, TypeError, "Use a variable of this function, or an array.")
+        # A view tells the back end that this memory is beyond a GPU's atomic instructions.
+        array = cx.view(array)
     element = subscript(cx, Temporary(array), indices, label)
     if not isinstance(element, Memory):
         message = f"atomic_{name}() needs an index for each axis of {array.type}"
         raise cx.error(f"{message}, but has {len(indices)}", TypeError)
-    # A local array is changed in place, although it arrives here as a value.
-    element.owner, kind = None, "add" if name == "sub" else name
+    kind = "add" if name == "sub" else name
     dtype = scalar_of(element.type)
     if not (isinstance(dtype, Scalar) and dtype.kind in ATOMICS[kind]):
         takes = "numbers" if "f" in ATOMICS[kind] else "integers"
