@@ -3,6 +3,8 @@
 import sys as _sys
 from builtins import float as float
 from builtins import int as int
+from builtins import range as range
+from builtins import reversed as reversed
 
 from ripstop import types as types
 from ripstop import utils as utils
@@ -45,6 +47,7 @@ from ripstop.types.structs import struct as struct
 
 overload = _overload
 _sys.modules["ripstop.config"] = config
+_lookup.drop_strays(_sys.modules[__name__])
 _lookup.complete(_sys.modules[__name__])
 _lookup.complete(types)
 _lookup.complete(utils)

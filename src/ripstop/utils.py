@@ -1,1 +1,45 @@
 """Helpers that Warp keeps in `warp.utils`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ripstop.lib.kernel_only import tid
+from ripstop.runtime.arrays import array, copy
+from ripstop.runtime.execution import launch
+from ripstop.runtime.kernel import kernel
+from ripstop.types.queries import type_scalar_type, type_size
+
+__all__ = ["array_cast"]
+
+
+@kernel
+def _convert(source: array[Any], target: array[Any]) -> None:
+    i = tid()
+    target[i] = target.dtype(source[i])
+
+
+def _scalars(dense: array[Any]) -> array[Any]:
+    return dense.flatten().view(type_scalar_type(dense.dtype)).flatten()
+
+
+def array_cast(in_array: array[Any], out_array: array[Any], count: int | None = None) -> None:
+    """Convert the first `count` elements of `in_array`, by default all, into `out_array`.
+
+    Numbers are taken in row-major order, so vectors can become scalars and scalars vectors.
+    """
+    count = in_array.size if count is None else count
+    numbers, room = count * type_size(in_array.dtype), out_array.size * type_size(out_array.dtype)
+    if not 0 <= count <= in_array.size:
+        raise ValueError(f"cannot convert {count} elements of an array that has {in_array.size}")
+    if numbers > room:
+        raise ValueError(f"{numbers} numbers do not fit an array that holds {room}")
+    if in_array.ndim == out_array.ndim > 1 and in_array.shape != out_array.shape:
+        if type_size(in_array.dtype) == type_size(out_array.dtype):
+            raise ValueError(f"the shapes {in_array.shape} and {out_array.shape} do not match")
+    if numbers:
+        dense = out_array.contiguous()
+        inputs = [_scalars(in_array.contiguous()), _scalars(dense)]
+        launch(_convert, numbers, inputs, device=out_array.device)
+        if dense is not out_array:
+            copy(out_array, dense)

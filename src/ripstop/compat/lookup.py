@@ -32,6 +32,8 @@ def is_module(path: str) -> bool:
 def missing_name(path: str, name: str) -> Any:
     """The `__getattr__` of the module `ripstop.<path>`."""
     module = join("ripstop", path)
+    if name == "__all__":
+        return _star_names(path)
     if name.startswith("__"):
         raise AttributeError(f"module '{module}' has no attribute '{name}'")
     if is_module(join(path, name)):
@@ -52,6 +54,23 @@ def missing_name(path: str, name: str) -> Any:
     # Giving `name` stops Python from adding a second suggestion of its own.
     message = f"module '{module}' has no attribute '{name}'.{suggest(name, known)}"
     raise AttributeError(message, name=name, obj=None)
+
+
+def _star_names(path: str) -> list[str]:
+    """What `import *` gives. As with Warp, it does not replace Python's `len` and `print`."""
+    defined = vars(sys.modules[join("ripstop", path)])
+    own = {n for n, value in defined.items() if n[0] != "_" and not isinstance(value, ModuleType)}
+    listed = public_names().get("" if path in OLDER_MODULES else path, frozenset())
+    modules = {"config", "types", "utils"} if not path else set()
+    return sorted((own | listed | modules) - {"breakpoint", "len", "print"})
+
+
+def drop_strays(package: ModuleType) -> None:
+    """Remove the modules, such as `lib.random`, that `import *` brought along with their names."""
+    for name, value in list(vars(package).items()):
+        stray = isinstance(value, ModuleType) and value.__name__ != f"{package.__name__}.{name}"
+        if stray and name[0] != "_":
+            delattr(package, name)
 
 
 def complete(module: ModuleType) -> None:

@@ -25,7 +25,6 @@ _DECORATORS = {
 _DECLARATIONS = {
     "fabricarray",
     "fabricarrayarray",
-    "fixedarray",
     "grad",
     "indexedfabricarray",
     "indexedfabricarrayarray",

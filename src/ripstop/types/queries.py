@@ -36,11 +36,9 @@ def _family(kind: Type | None) -> str | None:
 def _of_type(t: Any) -> str | None:
     if not isinstance(t, type) or hasattr(t, "_rs_not_callable"):
         return None
-    return (
-        "array"
-        if hasattr(t, "_rs_descriptor") or hasattr(t, "_rs_fields")
-        else _family(find_type(t))
-    )
+    if hasattr(t, "_rs_descriptor") or hasattr(t, "_rs_fields"):
+        return "array"
+    return _family(find_type(t))
 
 
 def _of_value(x: Any) -> str | None:

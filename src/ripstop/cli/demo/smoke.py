@@ -93,7 +93,9 @@ class Smoke:
         # The jets crowd towards the middle, since that is the smoke which the vortices roll up.
         spread = np.linspace(-1, 1, 120)
         offset = 0.35 * spread + 3.3 * spread**5
-        jets = np.stack([np.full_like(offset, -diameter / 4), centre.y + diameter * offset], axis=-1)
+        jets = np.stack(
+            [np.full_like(offset, -diameter / 4), centre.y + diameter * offset], axis=-1
+        )
         self.specks = wp.array(np.tile(jets, (releases, 1, 1)), dtype=wp.vec2)
         self.colours = np.where(offset[:, None] < 0, np.array(WARM), np.array(COOL))
 

@@ -1,0 +1,116 @@
+"""A Warp name that Ripstop lacks breaks nothing until it is used, and then says so."""
+
+import dataclasses
+from typing import Any
+
+import pytest
+from ripstop.optim import Adam
+
+import ripstop as wp
+from ripstop import fem
+
+
+@wp.func
+def square(x: float):
+    return x * x
+
+
+@wp.func_grad(square)
+def square_gradient(x: float, adjoint: float):
+    wp.adjoint[x] += 2.0 * x * adjoint
+
+
+@fem.integrand
+def form(s: fem.Sample, u: fem.Field):
+    return u(s)
+
+
+@wp.func
+def total(t: wp.tile[float, 4, 1], other: wp.tile(dtype=float, shape=4)) -> wp.tile[float, 1]:
+    return wp.tile_sum(t)
+
+
+@wp.struct
+class Material:
+    texture: wp.Texture2D
+    layers: wp.array[wp.Texture2D]
+
+
+@dataclasses.dataclass
+class Recorder(wp.Tape):
+    name: str
+    mesh: wp.Mesh | None = None
+    trees: tuple[wp.Bvh, ...] = ()
+    mode: Any = wp.TextureFilterMode.LINEAR
+
+
+@wp.kernel
+def squares(out: wp.array[float]):
+    out[wp.tid()] = square(3.0)
+    if wp.static(False):
+        wp.tile_store(out, wp.tile_ones(4))
+
+
+def test_the_modules_other_kernels_run(device):
+    out = wp.zeros(1)
+    wp.launch(squares, 1, [out])
+    assert out.numpy()[0] == 9.0
+
+
+@pytest.mark.parametrize(
+    ("name", "use"),
+    [
+        ("Mesh", lambda: wp.Mesh(points=None, indices=None)),
+        ("Tape", lambda: Recorder("subclass")),
+        ("Texture2D", Material),
+        ("Volume", lambda: wp.Volume.load_from_numpy(None)),
+        ("TextureFilterMode", lambda: int(wp.TextureFilterMode.LINEAR)),
+        ("TextureFilterMode", lambda: list(wp.TextureFilterMode)),
+        ("func_grad", lambda: square_gradient(1.0, 1.0)),
+        ("grad", lambda: wp.grad(square)(1.0)),
+        ("fem.integrand", lambda: form(None, None)),
+        ("optim.Adam", lambda: Adam([], lr=0.1)),
+        ("optim.linear.cg", lambda: wp.optim.linear.cg(None, None, None)),
+        ("utils.array_scan", lambda: wp.utils.array_scan(None, None)),
+    ],
+)
+def test_use_from_python(name, use):
+    with pytest.raises(NotImplementedError, match=rf"wp\.{name} is .* not supported") as caught:
+        use()
+    assert isinstance(caught.value, wp.Error)
+
+
+@wp.kernel
+def calls(a: wp.array[float]):
+    a[0] = wp.tile_load(a, shape=4)[0]
+
+
+@wp.kernel
+def constructs(a: wp.array[float]):
+    a[0] = wp.MeshQueryPoint().u
+
+
+@wp.kernel
+def reads(a: wp.array[float]):
+    a[0] = float(wp.TextureFilterMode.LINEAR)
+
+
+@wp.kernel
+def takes(a: wp.Texture2D):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("kernel", "name", "line"),
+    [
+        (calls, "tile_load", 2),
+        (constructs, "MeshQueryPoint", 2),
+        (reads, "TextureFilterMode", 2),
+        (takes, "Texture2D", 1),
+    ],
+    ids=lambda value: getattr(value, "key", ""),
+)
+def test_use_in_a_kernel(cpu, kernel, name, line):
+    with pytest.raises(wp.CompileError, match=rf"wp\.{name} is .* not supported") as caught:
+        wp.launch(kernel, 1, [wp.zeros(4)])
+    assert f"test_unsupported.py:{kernel.func.__code__.co_firstlineno + line}" in str(caught.value)

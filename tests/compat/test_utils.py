@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import ripstop as wp
+
+NUMBERS = np.arange(12) - 2.5
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "count"),
+    [
+        ((float, 12), (int, 12), None),
+        ((float, 12), (wp.bool, 14), 5),
+        ((wp.vec3, 4), (wp.int8, 12), 2),
+        ((wp.float64, 12), (wp.vec3h, 4), None),
+        ((wp.vec2, (2, 3)), (wp.vec2d, (2, 3)), None),
+        ((float, (3, 4)), (int, 12), None),
+        ((float, 12), (int, 12), 0),
+    ],
+)
+def test_array_cast(device, source, target, count):
+    a = wp.array(NUMBERS, dtype=source[0]).reshape(source[1])
+    b = wp.zeros(target[1], dtype=target[0])
+    wp.utils.array_cast(a, b, count)
+    expected = np.zeros_like(b.numpy()).ravel()
+    moved = 12 if count is None else count * 12 // a.size
+    expected[:moved] = NUMBERS[:moved].astype(expected.dtype)
+    np.testing.assert_array_equal(b.numpy().ravel(), expected)
+
+
+def test_array_cast_on_views(device):
+    a, b = wp.array(NUMBERS.reshape(3, 4), dtype=float), wp.full((4, 6), 9, dtype=int)
+    wp.utils.array_cast(a.transpose(), b[:, ::2])
+    np.testing.assert_array_equal(b.numpy()[:, ::2], NUMBERS.reshape(3, 4).T.astype(int))
+    assert (b.numpy()[:, 1::2] == 9).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "message"),
+    [(3, None, "do not fit"), (9, 5, "that has 4"), (9, -1, "that has 4"), ((3, 3), None, "match")],
+)
+def test_array_cast_refuses_what_does_not_fit(cpu, shape, count, message):
+    out = wp.zeros(shape, dtype=int)
+    with pytest.raises(ValueError, match=message):
+        wp.utils.array_cast(wp.ones((2, 2)), out, count)
+    assert not out.numpy().any()
