@@ -6,11 +6,9 @@ from typing import Any
 
 from ripstop.lib.kernel_only import tid
 from ripstop.runtime.arrays import array, copy
-from ripstop.runtime.execution import launch
+from ripstop.runtime.execution.launch import launch
 from ripstop.runtime.kernel import kernel
 from ripstop.types.queries import type_scalar_type, type_size
-
-__all__ = ["array_cast"]
 
 
 @kernel
@@ -34,9 +32,9 @@ def array_cast(in_array: array[Any], out_array: array[Any], count: int | None = 
         raise ValueError(f"cannot convert {count} elements of an array that has {in_array.size}")
     if numbers > room:
         raise ValueError(f"{numbers} numbers do not fit an array that holds {room}")
-    if in_array.ndim == out_array.ndim > 1 and in_array.shape != out_array.shape:
-        if type_size(in_array.dtype) == type_size(out_array.dtype):
-            raise ValueError(f"the shapes {in_array.shape} and {out_array.shape} do not match")
+    alike = type_size(in_array.dtype) == type_size(out_array.dtype)
+    if alike and in_array.ndim == out_array.ndim > 1 and in_array.shape != out_array.shape:
+        raise ValueError(f"the shapes {in_array.shape} and {out_array.shape} do not match")
     if numbers:
         dense = out_array.contiguous()
         inputs = [_scalars(in_array.contiguous()), _scalars(dense)]

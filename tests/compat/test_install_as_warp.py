@@ -48,7 +48,8 @@ def test_every_module_is_ripstops(run_script):
         ripstop.install_as_warp()
         if real:
             files = [vars(module).get("__file__") or "" for module in list(sys.modules.values())]
-            assert not [file for file in files if file.startswith(os.path.dirname(real.origin) + "/")]
+            folder = os.path.dirname(real.origin) + os.sep
+            assert not [file for file in files if file.startswith(folder)]
         print(warp.__version__, warp.config.version, ripstop.__version__ != warp.__version__)
     """)
     assert output(done) == ["1.20.1", "1.20.1", "True"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ripstop.base.errors import CompileError, also
 from ripstop.frontend.context import Context
 from ripstop.frontend.functions import macro
@@ -42,7 +44,7 @@ T = TypeVar("T")
 
 def constant(x: T) -> T:
     """Its argument. A kernel can use any global number, vector or matrix without this."""
-    if is_array(x) or (hasattr(x, "__array_interface__") and getattr(x, "ndim", 0)):
+    if is_array(x) or (isinstance(x, np.ndarray) and x.ndim):
         raise TypeError("an array cannot be a constant; pass it to the kernel as an argument")
     return x
 

@@ -20,7 +20,8 @@ def sample(field: wp.array2d[wp.vec2], at: wp.vec2) -> wp.vec2:
     y = wp.clamp(int(at.y), 0, field.shape[0] - 2)
     u, v = wp.clamp(at.x - float(x), 0.0, 1.0), wp.clamp(at.y - float(y), 0.0, 1.0)
     upper = wp.lerp(field[y, x], field[y, x + 1], u)
-    return wp.lerp(upper, wp.lerp(field[y + 1, x], field[y + 1, x + 1], u), v)
+    lower = wp.lerp(field[y + 1, x], field[y + 1, x + 1], u)
+    return wp.vec2(wp.lerp(upper, lower, v))
 
 
 @wp.kernel
