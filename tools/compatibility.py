@@ -22,8 +22,8 @@ INTRODUCTION = f"""\
 
 # Compatibility with Warp
 
-Ripstop follows the public Python API of NVIDIA Warp {WARP_API_VERSION}. Write `import ripstop as wp`,
-or run an unchanged program with [`ripstop run`](cli.md).
+Ripstop follows the public Python API of NVIDIA Warp {WARP_API_VERSION}.
+Write `import ripstop as wp`, or run an unchanged program with [`ripstop run`](cli.md).
 
 A name that Ripstop lacks can still be imported, subclassed, subscripted, and used in an annotation
 or as a decorator, so it breaks no import and no other kernel. Its first real use raises a

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from ripstop.frontend.definition import Definition
+from ripstop.frontend.functions import Function
 from ripstop.lib.kernel_only import tid
 from ripstop.runtime.arrays import array, copy
 from ripstop.runtime.execution.launch import launch
 from ripstop.runtime.kernel import kernel
+from ripstop.runtime.modules import Module, get_module
 from ripstop.types.queries import type_scalar_type, type_size
+
+
+def create_warp_function(func: Callable[..., Any]) -> tuple[Function[...], Module]:
+    """A lambda or a plain function as one that kernels can call, and the module that it is from.
+
+    A parameter with no annotation takes any type.
+    """
+    made = func if isinstance(func, Function) else Function(Definition(func, generic=True))
+    return made, get_module(made.func.__module__)
 
 
 @kernel

@@ -44,3 +44,21 @@ def test_array_cast_refuses_what_does_not_fit(cpu, shape, count, message):
     with pytest.raises(ValueError, match=message):
         wp.utils.array_cast(wp.ones((2, 2)), out, count)
     assert not out.numpy().any()
+
+
+def test_create_warp_function(device):
+    def offset(x, by: float = 10.0):
+        return x + by
+
+    scale = 3.0
+    scaled, module = wp.utils.create_warp_function(lambda x: x * scale)
+    shifted, _ = wp.utils.create_warp_function(offset)
+
+    @wp.kernel
+    def apply(out: wp.array[float]):
+        out[0] = shifted(scaled(wp.vec2(1.0, 2.0)).y + scaled(0.5))
+
+    out = wp.zeros(1)
+    wp.launch(apply, 1, [out])
+    assert out.numpy()[0] == 17.5
+    assert module is wp.get_module(__name__)

@@ -12,7 +12,8 @@ from ripstop.base.errors import Error
 from ripstop.base.settings import config
 from ripstop.base.version import WARP_API_VERSION, __version__
 from ripstop.device.cuda import driver
-from ripstop.device.registry import get_cuda_devices, get_device, get_preferred_device
+from ripstop.device.cuda.device import get_cuda_devices
+from ripstop.device.registry import get_device, get_preferred_device
 from ripstop.toolchain import cache, clang, cuda
 from ripstop.toolchain.result import BuildFailure
 
