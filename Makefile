@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench gpu clean
+.PHONY: demo test lint bench client gpu clean
 
 demo: $(VENV)/.core
 	$(BIN)/ripstop demo
@@ -20,6 +20,10 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
+
+# MuJoCo Warp's own tests under Ripstop and under Warp, then its kernels under every compiler.
+client: $(VENV)/.client
+	$(BIN)/python -m benchmarks.client
 
 # Every test, on the GPU under both compilers too, then the GPU benchmarks. Fails with no GPU.
 gpu: $(VENV)/.dev
@@ -41,3 +45,7 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.core
+
+$(VENV)/.client: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --editable '.[client]'
+	touch $@

@@ -78,7 +78,7 @@ REFUSED = {
     "x = wp.static(n + 1)": (None, "wp.static(n + 1)", r"value of 'n' is not known until the kernel runs"),
     "x = wp.static(1 / 0)": (None, "wp.static(1 / 0)", r"raised ZeroDivisionError"),
     "x, y = wp.vec3()": (ValueError, "x, y", r"cannot unpack 3 values into 2 names"),
-    "x = wp.zeros(shape=1 << 20, dtype=float)\nx[n] = f": (None, None, r"4194304 bytes of local values"),
+    "x = wp.zeros(shape=1 << 20, dtype=float)\nx[n] = f\na[0] = x[0]": (None, None, r"4194304 bytes of local values"),
     "for i in range(5000):\n    a[0] = wp.static(i * 1.0)": (None, "range(5000)", r"more than 4096 turns"),
 }  # fmt: skip
 

@@ -1,0 +1,1 @@
+"""MuJoCo Warp, unchanged, as a real client: `python -m benchmarks.client --help`."""
