@@ -36,7 +36,7 @@ GROUPS = {
     "Tiles": r"tile|untile|launch_tiled",
     "Geometry": r"(?i:mesh|bvh|hash_?grid)|intersect_|closest_point|is_cubql",
     "Volumes and textures": r"(?i:volume|texture)|GLTexture|RegisteredGL",
-    "Gradients": r"Tape|JetSpace|func_grad|func_replay|grad$",
+    "Gradients": r"Tape|adjoint|JetSpace|func_grad|func_replay|grad$",
     "Other libraries": r".*(?i:jax|torch|paddle|dlpack|numpy|fabric)",
     "Value types": r"(vec|mat)\d|(u?int|b?float)\d|(bool|handle)$"
     r"|(quat|transform|spatial_vector|spatial_matrix)[hfd]?$",

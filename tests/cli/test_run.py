@@ -88,6 +88,11 @@ def test_a_fault_shows_only_the_programs_frames(ripstop, write, program):
     assert "ripstop.KernelFault" in done.stderr and "faulty.py:6" in done.stderr
 
 
+def test_a_misspelt_name_gets_one_suggestion_and_none_of_our_frames(ripstop):
+    message = ripstop("run", "-", stdin="import warp; warp.lanch").stderr
+    assert message.count("File ") == message.count("Did you mean") == 1
+
+
 def test_kernels_run_from_standard_input_with_no_heavy_imports(ripstop):
     probe = "import sys; print(filled(2), {'typer', 'rich', 'PIL'} & set(sys.modules))"
     assert outcome(ripstop("run", "-", stdin=KERNEL + probe)) == (0, "[7, 7] set()\n", "")

@@ -15,6 +15,7 @@ from types import ModuleType, TracebackType
 from typing import NoReturn
 
 from ripstop.compat.as_warp import SHIM_FOLDER, install_as_warp
+from ripstop.compat.lookup import missing_name
 
 USAGE = "usage: ripstop run [--simulate ARCH] [--sanitize] (SCRIPT | -m MODULE) [ARG...]"
 _HELP = f"""{USAGE}
@@ -149,6 +150,8 @@ def _program_frames(trace: TracebackType | None, whole: bool) -> TracebackType |
     del entries[:start]
     while entries and entries[0].tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
         del entries[0]
+    if entries and entries[-1].tb_frame.f_code is missing_name.__code__:
+        del entries[-1]
     kept = None
     for entry in reversed(entries):
         if whole or not entry.tb_frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
