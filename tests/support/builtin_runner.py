@@ -5,11 +5,11 @@ import functools
 import importlib.util
 import re
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-
 from support.builtin_table import INPUTS, SHAPES
 
 ROWS = 512
@@ -48,6 +48,8 @@ def _floats(rng, dtype, shape, role):
         values = rng.random(shape)
     elif role == "divisor":
         values += np.copysign(0.25, values)
+    elif role == "small":
+        values = np.rint(values * 0.7)
     elif role == "unit":
         part = values[:, -4:]
         part /= np.linalg.norm(part, axis=1, keepdims=True)
@@ -75,6 +77,11 @@ def values_of(name, dtype):
     return (_integers if "int" in dtype else _floats)(rng, dtype, (ROWS, *SHAPES[kind]), role)
 
 
+def sorted_keys(dtype):
+    """The contents of `keys`, the one input that is a whole array."""
+    return np.array([0, 1, 1, 1, 2, 5, 7], numpy_type(dtype))
+
+
 def type_of(wp, kind, dtype):
     """The class that a kind stands for."""
     if kind in _FIXED or kind == "s":
@@ -91,12 +98,14 @@ def names_read(cases):
 
 
 def build(wp, cases, dtype, folder, fuse_fp=False):
-    """A kernel that takes an array for each name read, then one for each kind of result."""
+    """A kernel that takes `keys`, an array for each name read, then one for each kind of result."""
     names, kinds = names_read(cases), sorted({case.kind for case in cases})
-    params = [f"in_{name}: wp.array[{INPUTS[name][0]}_t]" for name in names]
+    params = ["keys: wp.array[T]"]
+    params += [f"in_{name}: wp.array[{INPUTS[name][0]}_t]" for name in names]
     params += [f"out_{kind}: wp.array2d[{kind}_t]" for kind in kinds]
     body = ["row = wp.tid()", *(f"{name} = in_{name}[row]" for name in names)]
-    for column, case in enumerate(cases):
+    for done, case in enumerate(cases):
+        column = sum(earlier.kind == case.kind for earlier in cases[:done])
         *statements, result = case.text.split(" = ", 1)[1].split("; ")
         body += [*statements, f"out_{case.kind}[{column}, row] = {result}"]
     path = folder / f"table_{wp.__name__}_{dtype}.py"
@@ -113,21 +122,47 @@ def build(wp, cases, dtype, folder, fuse_fp=False):
     return module.table
 
 
+def _upload(wp, values, element, device):
+    """Bytes go in and out unconverted, so that only the builtins are under test."""
+    host = wp.empty(len(values), element, "cpu")
+    ctypes.memmove(host.ptr, values.ctypes.data, values.nbytes)
+    return host.to(device)
+
+
+def _download(array, kind, dtype):
+    host = array.to("cpu")
+    made = np.empty((*host.shape, *SHAPES[kind]), numpy_type(kind if kind in _FIXED else dtype))
+    ctypes.memmove(made.ctypes.data, host.ptr, made.nbytes)
+    return made
+
+
 def run(wp, cases, dtype, folder, device="cpu", fuse_fp=False):
     """Each case's results, with a row for each row of the inputs."""
-    inputs, outputs = [], {}
+    inputs = [_upload(wp, sorted_keys(dtype), getattr(wp, dtype), device)]
     for name in names_read(cases):
-        host, values = wp.empty(ROWS, type_of(wp, INPUTS[name][0], dtype), "cpu"), values_of(name, dtype)
-        ctypes.memmove(host.ptr, values.ctypes.data, values.nbytes)
-        inputs.append(host if device == "cpu" else host.to(device))
-    for kind in sorted({case.kind for case in cases}):
-        outputs[kind] = wp.zeros((len(cases), ROWS), type_of(wp, kind, dtype), device)
+        element = type_of(wp, INPUTS[name][0], dtype)
+        inputs.append(_upload(wp, values_of(name, dtype), element, device))
+    counts = Counter(case.kind for case in cases)
+    outputs = {
+        kind: wp.zeros((counts[kind], ROWS), type_of(wp, kind, dtype), device)
+        for kind in sorted(counts)
+    }
     kernel = build(wp, cases, dtype, folder, fuse_fp)
     wp.launch(kernel, ROWS, [*inputs, *outputs.values()], device=device)
-    results = {}
-    for kind, array in outputs.items():
-        host = array if device == "cpu" else array.to("cpu")
-        made = np.empty((len(cases), ROWS, *SHAPES[kind]), numpy_type(kind if kind in _FIXED else dtype))
-        ctypes.memmove(made.ctypes.data, host.ptr, made.nbytes)
-        results[kind] = made
-    return [results[case.kind][column].copy() for column, case in enumerate(cases)]
+    results = {kind: iter(_download(array, kind, dtype)) for kind, array in outputs.items()}
+    return [next(results[case.kind]) for case in cases]
+
+
+def python_scope(wp, dtype, row):
+    """One row of the inputs as Python values."""
+    scope = {"wp": wp, "T": getattr(wp, dtype)}
+    for name, (kind, _) in INPUTS.items():
+        scope[name] = type_of(wp, kind, dtype)(values_of(name, dtype)[row].tolist())
+    return scope | {"keys": wp.array(sorted_keys(dtype), dtype=scope["T"], device="cpu")}
+
+
+def evaluate(case, scope):
+    """A case's result when plain Python runs it."""
+    *statements, result = case.text.split(" = ", 1)[1].split("; ")
+    exec("\n".join(statements), scope)
+    return eval(result, scope)

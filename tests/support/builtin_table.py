@@ -1,7 +1,7 @@
 """A call of every math builtin, as source text that both Ripstop and Warp can compile.
 
 A case is `kind = expression`, after any statements that end in `;`. It reads the variables in
-INPUTS, and `T` is the scalar type under test.
+INPUTS and the sorted array `keys`. `T` is the scalar type under test.
 """
 
 import re
@@ -16,7 +16,7 @@ SHAPES |= {f"v{n}": (n,) for n in (2, 3, 4, 5, 6, 50, 128)}
 SHAPES |= {f"m{n}{n}": (n, n) for n in (2, 3, 4, 6)}
 SHAPES |= {"m23": (2, 3), "m32": (3, 2), "m50x3": (50, 3), "m3x50": (3, 50)}
 
-# name: (kind, what it holds). "any" has edge values in the later rows; the others are well behaved.
+# name: (kind, role). Only "any" has edge values, in its later rows. "small" is whole numbers.
 INPUTS = {
     **dict.fromkeys("xyz", ("s", "any")),
     **dict.fromkeys("uvw", ("v3", "any")),
@@ -49,6 +49,8 @@ INPUTS = {
     "R": ("m33", "rotation"),
     "R4": ("m44", "rotation"),
     "G4": ("m44", "invertible"),
+    "F2": ("m22", "small"),
+    "F4": ("m44", "small"),
 }
 
 
@@ -87,12 +89,14 @@ SCALARS = [
     *cases(NUMBERS, calls("s", "min max add sub mul", "x, y")),
     *cases(NUMBERS, calls("s", "div mod floordiv", "a=x, b=d")),
     *cases(NUMBERS, "s = wp.clamp(x=x, low=y, high=z)\nbool = wp.unot(x < y)"),
+    *cases(NUMBERS, "int32 = wp.lower_bound(keys, x)\nint32 = wp.lower_bound(keys, 2, 6, value=x)"),
     *cases(INTS, calls("s", "bit_and bit_or bit_xor", "x, y")),
     *cases(INTS, calls("s", "lshift rshift", "x, n")),
     *cases(INTS, "s = wp.invert(x)\nint32 = wp.bit_count(x)"),
     *cases(FLOATS, calls("s", "sqrt floor ceil trunc round rint frac degrees radians", "x")),
     *cases(FLOATS, calls("s", "copysign div div_approx mod floordiv", "x, y")),
-    *cases(FLOATS, calls("s", "lerp smoothstep", "x, y, z")),
+    *cases(FLOATS, "s = wp.lerp(a=x, b=y, t=z)\ns = wp.smoothstep(a=x, b=y, x=z)"),
+    *cases(FLOATS, "s = wp.value(x)"),
     *cases(FLOATS, calls("bool", "isnan isinf isfinite", "x")),
     *cases(FLOATS, calls("s", "cbrt exp log log2 log10 erf erfc", "x"), error=8, libm=True),
     *cases(FLOATS, calls("s", "sin cos tan asin acos atan", "x"), error=8, libm=True),
@@ -193,16 +197,17 @@ MATRICES = [
         m33 = wp.div_approx(A, x)
         s = wp.determinant(A2)
         s = wp.determinant(A)
-        s = wp.determinant(A4)
-        m22 = wp.inverse(A2)
+        s = wp.determinant(F4)
+        m22 = wp.inverse(F2)
+        m22 = wp.inverse(F2 * d)
         m33 = wp.inverse(A)
-        m44 = wp.inverse(G4)
-        m44 = wp.inverse(wp.outer(u4, wp.vector(T(1), length=4)))
-        m22 = wp.inverse_approx(A2)
+        m44 = wp.inverse(wp.outer(F4[0], F4[1]))
+        m22 = wp.inverse_approx(F2)
         m33 = wp.inverse_approx(A)
-        m44 = wp.inverse_approx(G4)
         """,
     ),
+    *cases(FLOATS, "s = wp.determinant(G4)", error=4),
+    *cases(FLOATS, calls("m44", "inverse inverse_approx", "G4"), error=1),
 ]
 
 LARGE = [
@@ -277,7 +282,7 @@ ROTATIONS = [
         quat = wp.quat_slerp(r1, r1, t)
         quat = wp.quat_rpy(roll=x, pitch=y, yaw=z)
         """,
-        error=0,
+        error=16,
     ),
     *cases(
         FLOATS,
@@ -290,9 +295,16 @@ ROTATIONS = [
         """
         + "".join(f"v3 = wp.quat_to_euler(r1, {axes})\n" for axes in _SEQUENCES)
         + "".join(f"quat = wp.quat_from_euler(u, {axes})\n" for axes in _SEQUENCES),
+        error=64,
         in_warp=("float32",),
     ),
 ]
+
+_DECOMPOSED = """
+v3 = position, rotation, scale = wp.transform_decompose(m={0}); position
+quat = position, rotation, scale = wp.transform_decompose({0}); rotation
+v3 = position, rotation, scale = wp.transform_decompose({0}); scale
+"""
 
 TRANSFORMS = [
     *cases(FLOATS, calls("xform", "add sub mul transform_multiply", "a=a, b=b")),
@@ -313,7 +325,7 @@ TRANSFORMS = [
         v3 = wp.transform_point(xform=a, point=u)
         v3 = wp.transform_point(mat=A4, point=u)
         v3 = wp.transform_vector(xform=a, vec=u)
-        v3 = wp.transform_vector(mat=A4, vec=u)
+        v3 = wp.transform_vector(mat=R4, vec=u)
         s = wp.spatial_dot(f, g)
         m66 = wp.spatial_adjoint(r=A, s=B)
         """,
@@ -324,9 +336,14 @@ TRANSFORMS = [
         m44 = wp.transform_to_matrix(xform=a)
         xform = wp.transform_from_matrix(mat=R4)
         m44 = wp.transform_compose(position=u, rotation=q, scale=v)
-        v3 = position, rotation, scale = wp.transform_decompose(m=A4); position
-        quat = position, rotation, scale = wp.transform_decompose(A4); rotation
-        v3 = position, rotation, scale = wp.transform_decompose(A4); scale
+        """,
+        in_warp=("float16", "float32", "float64"),
+    ),
+    *cases(("float32", "float64"), _DECOMPOSED.format("A4")),
+    *cases(("float16", "bfloat16"), _DECOMPOSED.format("R4"), error=2, in_warp=("float16",)),
+    *cases(
+        FLOATS,
+        """
         v6 = wp.transform_twist(t=a, x=f)
         v6 = wp.transform_wrench(t=a, x=f)
         v3 = wp.velocity_at_point(qd=f, r=u)

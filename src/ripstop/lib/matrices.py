@@ -16,13 +16,15 @@ from ripstop.lib.authoring import (
     Vec,
     Vec3,
     builtin,
+    each,
     helper,
     require,
 )
 from ripstop.lib.kernel_only import matrix, vector
+from ripstop.lib.patterns import NUMBER_TYPES
 from ripstop.lib.vectors import dot
 from ripstop.types.model import Composite, composite
-from ripstop.types.scalars import float32
+from ripstop.types.scalars import float32, float64
 
 __all__ = [
     "ddot", "diag", "get_diag", "identity", "matrix_from_cols", "matrix_from_rows", "outer",
@@ -33,7 +35,8 @@ __all__ = [
 @builtin
 def identity(n: Constant, dtype: Constant = float32) -> Mat:
     """The n by n identity matrix."""
-    return diag(vector(dtype(1), length=n))
+    require(dtype in NUMBER_TYPES, "identity() needs a scalar dtype, not {}", dtype)
+    return diag(vector(1, length=n, dtype=dtype))
 
 
 @builtin
@@ -94,17 +97,19 @@ def skew(vec: Vec3) -> Mat:
 @builtin
 def ddot(a: Mat, b: Mat) -> Scalar:
     """The sum of the products of matching entries."""
-    total = dot(a[0], b[0])
-    for i in range(1, len(a)):
-        total = _dot_onto(total, a[i], b[i])
+    total = a.dtype(0)
+    for i in range(len(a)):
+        for j in range(len(a[0])):
+            total = _multiply_add(a[i, j], b[i, j], total, a.dtype)
     return total
 
 
 @helper
-def _dot_onto(total: Scalar, a: Vec, b: Vec) -> Scalar:
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+def _multiply_add(a: Scalar | Vec, b: Scalar | Vec, c: Scalar | Vec, dtype: Constant) -> Any:
+    """`a * b + c` by element. In float32 and float64 it rounds once, as Warp's matrices do."""
+    if dtype is float32 or dtype is float64:
+        return each("fma", a, b, c)
+    return each("mul", a, b) + c
 
 
 def _stack(cx: Context, name: str, args: tuple[Any, ...], by_column: bool) -> Data:
@@ -161,5 +166,13 @@ def matrix_times_matrix(a: Mat, b: OtherMat) -> Mat:
     require(len(a[0]) == len(b), _MISMATCH, a, b, len(a[0]), len(b))
     product = matrix(shape=(len(a), len(b[0])), dtype=a.dtype)
     for i in range(len(a)):
-        product[i] = vector_times_matrix(a[i], b)
+        product[i] = _row_of_product(a[i], b)
     return product
+
+
+@helper
+def _row_of_product(a: Vec, b: Mat) -> Vec:
+    row = a[0] * b[0]
+    for k in range(1, len(a)):
+        row = _multiply_add(type(row)(a[k]), b[k], row, a.dtype)
+    return row

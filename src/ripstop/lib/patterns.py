@@ -1,10 +1,14 @@
-"""Generic types of particular shapes, which the math builtins are annotated with."""
+"""The families of types that the math builtins take, beyond those in authoring.py."""
 
 from __future__ import annotations
 
 from typing import Annotated, Any, TypeAlias
 
-from ripstop.types.model import ANY_FLOAT, ANY_INT, ANY_NUMBER, array_type, composite
+from ripstop.types.model import ANY_FLOAT, ANY_INT, ANY_NUMBER, FLOATS, INTS, array_type, composite
+from ripstop.types.scalars import CLASSES
+
+FLOAT_TYPES = tuple(CLASSES[kind] for kind in FLOATS)
+NUMBER_TYPES = tuple(CLASSES[kind] for kind in INTS + FLOATS)
 
 IntVec: TypeAlias = Annotated[Any, composite("vector", (0,), ANY_INT)]
 IntMat: TypeAlias = Annotated[Any, composite("matrix", (0, 0), ANY_INT)]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ripstop.lib.authoring import Constant, Float, Quat, builtin, helper, ref, variadic
+from ripstop.lib.authoring import Constant, Float, Quat, builtin, helper, ref, require, variadic
 from ripstop.lib.kernel_only import quaternion, vector
 from ripstop.lib.matrices import matrix_from_cols
-from ripstop.lib.patterns import FloatMat33, FloatMat44, FloatVec3
+from ripstop.lib.patterns import FLOAT_TYPES, FloatMat33, FloatMat44, FloatVec3
 from ripstop.lib.scalars import abs, atan2, cos, sign, sin, sqrt
 from ripstop.lib.vectors import cross, dot, length, normalize
 from ripstop.types.scalars import float32, float64
@@ -33,6 +33,7 @@ def hamilton_product(a: Quat, b: Quat) -> Quat:
 @builtin
 def quat_identity(dtype: Constant = None) -> Quat:
     """The rotation that changes nothing, (0, 0, 0, 1), in float32 unless `dtype` says otherwise."""
+    require(dtype in (None, *FLOAT_TYPES), "quat_identity() needs a float dtype, not {}", dtype)
     return quaternion(0.0, 0.0, 0.0, 1.0, dtype=float32 if dtype is None else dtype)
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ripstop.lib.authoring import Constant, Float, Quat, Transform, builtin, helper, ref
+from ripstop.lib.authoring import Constant, Float, Quat, Transform, builtin, helper, ref, require
 from ripstop.lib.kernel_only import matrix, transformation, vector, where
 from ripstop.lib.matrices import matrix_from_cols, transpose
-from ripstop.lib.patterns import FloatMat33, FloatMat44, FloatVec3
+from ripstop.lib.patterns import FLOAT_TYPES, FloatMat33, FloatMat44, FloatVec3
 from ripstop.lib.quaternions import (
     quat_from_matrix,
     quat_identity,
@@ -28,6 +28,8 @@ __all__ = [
 @builtin
 def transform_identity(dtype: Constant = None) -> Transform:
     """The transform that moves nothing, in float32 unless `dtype` says otherwise."""
+    allowed = dtype in (None, *FLOAT_TYPES)
+    require(allowed, "transform_identity() needs a float dtype, not {}", dtype)
     rotation = quat_identity(dtype)
     return transformation(rotation[:3], rotation)
 

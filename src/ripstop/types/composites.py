@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 import operator
-from collections.abc import Callable, Iterable, Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -12,17 +14,22 @@ import numpy as np
 from ripstop.types import arithmetic, model
 from ripstop.types.annotations import as_type
 from ripstop.types.model import Composite, Scalar
-from ripstop.types.scalars import CLASSES, checked, to_python
+from ripstop.types.scalars import CLASSES, PLAIN, checked, to_python
 
 LIBRARY: dict[str, Callable[..., Any]] = {}
 """Operators that the kernel library defines, such as the product of two quaternions."""
+
+_NUMBERS = (float, int, np.number)
+_PYTHON_NUMBERS = frozenset((float, int))
 
 
 def flatten(values: Iterable[Any]) -> list[Any]:
     """The numbers in nested sequences, in order."""
     numbers: list[Any] = []
     for value in values:
-        if isinstance(value, CompositeValue):
+        if isinstance(value, _NUMBERS):
+            numbers.append(value)
+        elif isinstance(value, CompositeValue):
             numbers += value._items
         elif isinstance(value, np.ndarray):
             numbers += value.ravel().tolist()
@@ -34,16 +41,21 @@ def flatten(values: Iterable[Any]) -> list[Any]:
 
 
 def _component(index: int) -> Any:
-    return property(lambda self: self[index], lambda self, value: self.__setitem__(index, value))
+    def get(self: CompositeValue) -> Any:
+        if index >= self._length_:
+            raise AttributeError(f"a {self._rs_type} has no component '{'xyzw'[index]}'")
+        return to_python(self._scalar, self._items[index])
+
+    return property(get, lambda self, value: self.__setitem__(index, value))
 
 
-def _elementwise(rule: Callable[..., Any], *, scalars: bool, same: bool) -> tuple[Any, Any]:
-    """An operator and its reflection, given which kinds of second operand it takes."""
+def _elementwise(rule: Callable[..., Any], *, same: bool = True) -> tuple[Any, Any]:
+    """An operator and its reflection, which take a number or, with `same`, the same type."""
 
     def apply(self: CompositeValue, other: Any, reflected: bool = False) -> Any:
         if same and isinstance(other, CompositeValue) and other._rs_type is self._rs_type:
             others = other._items
-        elif scalars and isinstance(other, int | float | np.number):
+        elif isinstance(other, _NUMBERS):
             others = [checked(self._scalar, other)] * self._length_
         else:
             return NotImplemented
@@ -63,6 +75,7 @@ class CompositeValue:
     _shape_: ClassVar[tuple[int, ...]]
     _wp_scalar_type_: ClassVar[Any]
     _type_: ClassVar[Any]
+    _layout: ClassVar[struct.Struct]
     _items: list[Any]
 
     def __init_subclass__(cls, of: Composite | None = None) -> None:
@@ -72,6 +85,7 @@ class CompositeValue:
         cls._wp_scalar_type_, cls.__module__ = CLASSES.get(of.dtype, Any), "ripstop"
         if isinstance(of.dtype, Scalar):
             cls._scalar, cls._type_ = of.dtype, CLASSES[of.dtype]._type_
+            cls._layout = struct.Struct(f"<{of.length}{of.dtype.code}")
         CLASSES.setdefault(of, cls)
 
     def __init__(self, *args: Any) -> None:
@@ -84,13 +98,17 @@ class CompositeValue:
             raise ValueError(
                 f"{self._rs_type} holds {self._length_} numbers, but {len(numbers)} were given"
             )
-        self._items = [self._element(number) for number in numbers]
+        self._items = self._elements(numbers)
 
     @classmethod
-    def _element(cls, number: Any) -> Any:
-        if cls._scalar.is_int and isinstance(number, float):
-            number = int(number)
-        return checked(cls._scalar, number)
+    def _elements(cls, numbers: list[Any]) -> list[Any]:
+        """Numbers as this type holds them. As in a kernel, a float loses its fraction to an int."""
+        kind = cls._scalar
+        if kind is model.FLOAT32 and _PYTHON_NUMBERS.issuperset(map(type, numbers)):
+            return array.array("f", numbers).tolist()
+        if kind.is_int:
+            numbers = [int(n) if isinstance(n, float | np.floating) else n for n in numbers]
+        return [checked(kind, number) for number in numbers]
 
     @classmethod
     def _make(cls, items: list[Any]) -> Self:
@@ -127,9 +145,13 @@ class CompositeValue:
         return positions, tuple(shape)
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and len(self._shape_) == 1 and 0 <= key < self._length_:
+            return to_python(self._scalar, self._items[key])
         positions, shape = self._select(key)
         if not shape:
             return to_python(self._scalar, self._items[positions[0]])
+        if not positions:
+            raise IndexError(f"this slice of a {self._rs_type} is empty")
         kind = "vector" if len(shape) == 1 else "matrix"
         cls = class_of(model.composite(kind, shape, self._scalar))
         return cls._make([self._items[at] for at in positions])
@@ -141,21 +163,28 @@ class CompositeValue:
             numbers *= len(positions)
         if len(numbers) != len(positions):
             raise ValueError(f"cannot put {len(numbers)} numbers in {len(positions)} places")
-        for at, number in zip(positions, [self._element(n) for n in numbers], strict=True):
+        for at, number in zip(positions, self._elements(numbers), strict=True):
             self._items[at] = number
 
     def __len__(self) -> int:
         return self._shape_[0]
 
     def __iter__(self) -> Iterator[Any]:
+        if len(self._shape_) == 1 and self._scalar in PLAIN:
+            return iter(self._items)
         return (self[i] for i in range(len(self)))
 
     def __bytes__(self) -> bytes:
-        return b"".join(map(self._scalar.pack, self._items))
+        if self._scalar is model.BFLOAT16:
+            return b"".join(map(self._scalar.pack, self._items))
+        return self._layout.pack(*self._items)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        """A copy of the numbers. That of a matrix is flat too, as in Warp."""
+        if copy is False:
+            raise ValueError(f"NumPy cannot share the memory of a {self._rs_type}; let it copy")
         own = "float32" if self._scalar is model.BFLOAT16 else self._scalar.name
-        return np.array(self._items, dtype=dtype or own).reshape(self._shape_)
+        return np.array(self._items, dtype=own if dtype is None else dtype)
 
     def __copy__(self) -> Self:
         return self._make(list(self._items))
@@ -164,14 +193,15 @@ class CompositeValue:
         return _unpickle, (self._rs_type.kind, self._shape_, self._wp_scalar_type_, self._items)
 
     def __eq__(self, other: object) -> Any:
-        return isinstance(other, Iterable) and flatten([other]) == self._items
+        others = flatten([other]) if isinstance(other, Iterable) else []
+        return len(others) == self._length_ and all(map(operator.eq, self._items, others))
 
     def __str__(self) -> str:
-        rows = self.__array__().tolist()
-        return "[" + (",\n " if len(self._shape_) > 1 else ", ").join(map(str, rows)) + "]"
+        return "[" + (",\n " if len(self._shape_) > 1 else ", ").join(map(str, self)) + "]"
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.__array__().tolist()})"
+        parts = [list(row) for row in self] if len(self._shape_) > 1 else list(self)
+        return f"{type(self).__name__}({parts})"
 
     def __pos__(self) -> Self:
         return self.__copy__()
@@ -180,25 +210,28 @@ class CompositeValue:
         return self._make([self._scalar.wrap(-item) for item in self._items])
 
     def __invert__(self) -> Self:
-        return self._make([self._scalar.wrap(~item) for item in self._items])
+        flip: Any = operator.not_ if self._scalar is model.BOOL else operator.invert
+        return self._make([self._scalar.wrap(flip(item)) for item in self._items])
 
     def __mul__(self, other: Any) -> Any:
-        return self @ other if isinstance(other, CompositeValue) else self.__rmul__(other)
+        if isinstance(other, VectorValue) and isinstance(self, VectorValue):
+            remedy = "Use wp.cw_mul(a, b) to work component by component, or wp.dot(a, b)."
+            raise TypeError(f"cannot apply * to {self._rs_type} and {other._rs_type}. {remedy}")
+        return self @ other if isinstance(other, CompositeValue) else self._scaled(other)
 
     def __matmul__(self, other: Any) -> Any:
         return LIBRARY["mul"](self, other) if isinstance(other, CompositeValue) else NotImplemented
 
-    __rmul__: Callable[[Any, Any], Any]
-    __rmul__ = _elementwise(lambda _, a, b: a * b, scalars=True, same=False)[1]
-    __add__, __radd__ = _elementwise(lambda _, a, b: a + b, scalars=False, same=True)
-    __sub__, __rsub__ = _elementwise(lambda _, a, b: a - b, scalars=False, same=True)
-    __truediv__, __rtruediv__ = _elementwise(arithmetic.divide, scalars=True, same=False)
-    __mod__, __rmod__ = _elementwise(arithmetic.remainder, scalars=True, same=True)
-    __and__, __rand__ = _elementwise(lambda _, a, b: a & b, scalars=True, same=True)
-    __or__, __ror__ = _elementwise(lambda _, a, b: a | b, scalars=True, same=True)
-    __xor__, __rxor__ = _elementwise(lambda _, a, b: a ^ b, scalars=True, same=True)
-    __lshift__, __rlshift__ = _elementwise(arithmetic.shift_left, scalars=True, same=True)
-    __rshift__, __rrshift__ = _elementwise(arithmetic.shift_right, scalars=True, same=True)
+    _scaled, __rmul__ = _elementwise(lambda _, a, b: a * b, same=False)
+    __add__, __radd__ = _elementwise(lambda _, a, b: a + b)
+    __sub__, __rsub__ = _elementwise(lambda _, a, b: a - b)
+    __truediv__, __rtruediv__ = _elementwise(arithmetic.divide, same=False)
+    __mod__, __rmod__ = _elementwise(arithmetic.remainder)
+    __and__, __rand__ = _elementwise(lambda _, a, b: a & b)
+    __or__, __ror__ = _elementwise(lambda _, a, b: a | b)
+    __xor__, __rxor__ = _elementwise(lambda _, a, b: a ^ b)
+    __lshift__, __rlshift__ = _elementwise(arithmetic.shift_left)
+    __rshift__, __rrshift__ = _elementwise(arithmetic.shift_right)
 
 
 class VectorValue(CompositeValue):
@@ -221,6 +254,15 @@ class QuaternionValue(CompositeValue):
 
 class MatrixValue(CompositeValue):
     """A row-major matrix. One number fills every entry, and `m[i]` is a copy of a row."""
+
+    def __init__(self, *args: Any) -> None:
+        rows = args[0] if len(args) == 1 else args
+        if isinstance(rows, list | tuple | MatrixValue) or getattr(rows, "ndim", 0) == 2:
+            lengths = [len(row) for row in rows if isinstance(row, Sized)]
+            if len(lengths) > 1 and lengths != [self._shape_[1]] * self._shape_[0]:
+                wanted = "{} rows of {} numbers".format(*self._shape_)
+                raise ValueError(f"{self._rs_type} has {wanted}, but got rows of {lengths}")
+        super().__init__(*args)
 
     def get_row(self, row: int) -> Any:
         """A row, as a vector."""

@@ -5,9 +5,22 @@ They are written out as classes so that editors and type checkers accept them in
 
 # fmt: off
 
+from collections.abc import Sequence
+
 from ripstop.types import model as m
 from ripstop.types.composites import MatrixValue, QuaternionValue, TransformValue, VectorValue
 from ripstop.types.model import composite, vector_type
+
+__all__ = [
+    "mat22", "mat22d", "mat22f", "mat22h", "mat33", "mat33d", "mat33f", "mat33h", "mat44", "mat44d",
+    "mat44f", "mat44h", "quat", "quatd", "quatf", "quath", "spatial_matrix", "spatial_matrixd",
+    "spatial_matrixf", "spatial_matrixh", "spatial_vector", "spatial_vectord", "spatial_vectorf",
+    "spatial_vectorh", "transform", "transform_expand", "transformd", "transformf", "transformh",
+    "vec2", "vec2b", "vec2d", "vec2f", "vec2h", "vec2i", "vec2l", "vec2s", "vec2ub", "vec2ui",
+    "vec2ul", "vec2us", "vec3", "vec3b", "vec3d", "vec3f", "vec3h", "vec3i", "vec3l", "vec3s",
+    "vec3ub", "vec3ui", "vec3ul", "vec3us", "vec4", "vec4b", "vec4d", "vec4f", "vec4h", "vec4i",
+    "vec4l", "vec4s", "vec4ub", "vec4ui", "vec4ul", "vec4us",
+]
 
 
 class vec2h(VectorValue, of=vector_type(2, m.FLOAT16)): ...
@@ -79,3 +92,8 @@ quat = quatf
 transform = transformf
 spatial_vector = spatial_vectorf
 spatial_matrix = spatial_matrixf
+
+
+def transform_expand(t: Sequence[float]) -> transformf:
+    """The transform of seven numbers: a translation, then a quaternion."""
+    return transformf(t[:3], t[3:])

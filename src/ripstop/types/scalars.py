@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import builtins
 import ctypes
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, SupportsFloat, SupportsInt
+
+import numpy as np
 
 from ripstop.types import arithmetic, model
 from ripstop.types.model import Scalar
@@ -29,6 +32,9 @@ __all__ = [
 
 CLASSES: dict[model.Type, Any] = {}
 """The Python class of each scalar, composite and struct type that has one."""
+
+PLAIN = frozenset((model.FLOAT32, model.INT32, model.BOOL))
+"""The types whose values come back to Python as its own numbers."""
 
 
 class ScalarValue:
@@ -60,16 +66,39 @@ class ScalarValue:
 
 
 def _operator(rule: Callable[..., Any], reflected: builtins.bool) -> Callable[..., Any]:
+    """An operator that gives what it would in a kernel, where a plain number is a literal."""
+
     def apply(self: ScalarValue, other: Any) -> Any:
         if not isinstance(other, int | float):
             return NotImplemented
-        kind, other = self._rs_type, getattr(other, "value", other)
-        if kind.is_int and isinstance(other, float):
+        kind = self._rs_type
+        if getattr(other, "_rs_type", kind) is not kind:
+            mixed = f"{kind} and {type(other).__name__}"
+            raise TypeError(f"cannot do arithmetic on {mixed}. Cast one of them.")
+        if not kind.is_float and isinstance(other, float):
             kind = model.FLOAT64
-        result = rule(kind, other, self.value) if reflected else rule(kind, self.value, other)
-        return type(self)(result) if kind is self._rs_type else result  # type: ignore[call-arg]
+        a, b = kind.wrap(self.value), getattr(other, "value", other)
+        b = kind.wrap(b) if kind.is_float else b
+        result = kind.wrap(rule(kind, b, a) if reflected else rule(kind, a, b))
+        return to_python(kind, result) if kind is self._rs_type else result
 
     return apply
+
+
+def _floor_divide(kind: Scalar, a: float, b: float) -> float:
+    if not kind.is_float:
+        return a // b
+    quotient = kind.wrap(arithmetic.divide(kind, a, b))
+    return quotient // 1 if math.isfinite(quotient) else quotient
+
+
+def _power(kind: Scalar, a: Any, b: Any) -> Any:
+    if kind.is_float:
+        with np.errstate(all="ignore"):
+            return float(np.power(a, b))
+    if b < 0:
+        raise ValueError(f"cannot raise an integer to the power {b}. Cast it to a float.")
+    return pow(a, b, 1 << kind.bits)
 
 
 def _define(cls: type, rules: dict[str, Callable[..., Any]]) -> None:
@@ -110,11 +139,15 @@ class IntValue(ScalarValue, int):
     def __neg__(self) -> Any:
         return type(self)(-self.value)
 
+    def __abs__(self) -> Any:
+        return type(self)(abs(self.value))
+
     def __invert__(self) -> Any:
-        return type(self)(~self.value)
+        return type(self)(not self.value if self._rs_type is model.BOOL else ~self.value)
 
 
-_NUMBER_RULES = {name: _as_python(name) for name in ("add", "sub", "mul", "floordiv", "pow")}
+_NUMBER_RULES = {name: _as_python(name) for name in ("add", "sub", "mul")}
+_NUMBER_RULES |= {"floordiv": _floor_divide, "pow": _power}
 _NUMBER_RULES |= {"truediv": arithmetic.divide, "mod": arithmetic.remainder}
 _define(FloatValue, _NUMBER_RULES)
 _define(IntValue, _NUMBER_RULES | {name: _as_python(name) for name in ("and", "or", "xor")})
@@ -175,7 +208,7 @@ class float64(FloatValue, kind=model.FLOAT64, ctype=ctypes.c_double):
 
 def to_python(kind: model.Type, number: float) -> Any:
     """A number as Python code sees it: plain for the default types, else in its own class."""
-    return number if kind in (model.FLOAT32, model.INT32, model.BOOL) else CLASSES[kind](number)
+    return number if kind in PLAIN else CLASSES[kind](number)
 
 
 def checked(kind: Scalar, value: Any) -> float:
