@@ -5,8 +5,13 @@ from __future__ import annotations
 import ast
 import bisect
 import functools
+import io
+import itertools
 import linecache
+import re
 import sys
+import time
+import traceback
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
@@ -24,9 +29,14 @@ class Text:
     Functions made by one factory share a code object, and so share this.
     """
 
-    def __init__(self, code: CodeType, file_lines: list[str]) -> None:
+    def __init__(self, code: CodeType, file_lines: list[str], may_be_stale: bool = False) -> None:
         self._code = code
         self.file_lines = file_lines
+        self._may_be_stale = may_be_stale
+
+    def is_settled_for(self, code: CodeType) -> bool:
+        """Whether this very code object's lines are known, so that its file no longer matters."""
+        return code is self._code and bool(self.file_lines)
 
     @functools.cached_property
     def source(self) -> Source:
@@ -35,9 +45,9 @@ class Text:
         if not lines:
             raise CompileError(_no_source(code))
         first = code.co_firstlineno - 1
-        if first >= len(lines):
+        if first >= len(lines) or (self._may_be_stale and not _compiles_to(lines, code)):
             raise CompileError(_stale(code))
-        end = max(last or 0 for _, last, _, _ in code.co_positions())
+        end = max(first + 1, *(last or line or 0 for line, last, _, _ in code.co_positions()))
         margin = _indent(lines[first])
         while True:
             while end < len(lines) and not _starts_statement(lines[end], margin):
@@ -136,35 +146,68 @@ def chain_of(node: ast.AST) -> Chain:
 
 
 _texts: dict[tuple[CodeType, str], Text] = {}
+_STARTED = time.time()
 
 
 def text_of(function: FunctionType) -> Text:
     """A function's source as it is now, so that later edits to its file change nothing."""
-    code = function.__code__
-    linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, function.__globals__) or _command_lines(code)
-    text = _texts.get((code, code.co_filename))
+    code, path = function.__code__, function.__code__.co_filename
+    text = _texts.get((code, path))
+    if text is not None and text.is_settled_for(code):
+        return text
+    linecache.checkcache(path)
+    lines = linecache.getlines(path, function.__globals__)
+    if path == "<string>":  # `exec` and `python -c` share this name.
+        lines = next((each for each in (lines, *_commands()) if _compiles_to(each, code)), [])
+    elif path == "<timed exec>":
+        lines = next((each for each in _timed_cells() if _compiles_to(each, code)), [])
+    if not lines and hasattr(linecache, "_getlines_from_code"):  # the plain prompt, from 3.13.3
+        lines = linecache._getlines_from_code(code)
     if text is None or text.file_lines is not lines:
-        text = _texts[code, code.co_filename] = Text(code, lines)
+        # A factory runs long after its file was compiled, and the file may have been edited since.
+        _, saved, *_ = (*linecache.cache.get(path, ()), None, None)
+        edited = "<locals>" in code.co_qualname and isinstance(saved, float) and saved > _STARTED
+        text = _texts[code, path] = Text(code, lines, edited)
     return text
 
 
-def _command_lines(code: CodeType) -> list[str]:
-    """The program given to `python -c`, if that is where `code` came from."""
-    if code.co_filename != "<string>" or sys.argv[:1] != ["-c"]:
+@functools.cache
+def _commands() -> list[list[str]]:
+    """The lines of each argument that may have been the program of `python -c`."""
+    found = []
+    for argument, following in itertools.pairwise([*sys.orig_argv[1:], ""]):
+        if option := re.match(r"-[A-Za-bd-z]*c", argument):
+            found.append(io.StringIO(argument[option.end() :] or following, None).readlines())
+    return found
+
+
+def _timed_cells() -> Iterator[list[str]]:
+    """Each text that IPython's `%%time`, which registers none, may be running."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == "IPython.core.magics.execution":
+            texts = [value for value in frame.f_locals.values() if isinstance(value, str)]
+            yield from (io.StringIO(text, None).readlines() for text in texts)
+
+
+def _compiles_to(lines: list[str], code: CodeType) -> bool:
+    """Whether this text is where `code` came from."""
+    return code in _functions_in("".join(lines))
+
+
+@functools.lru_cache(maxsize=4)
+def _functions_in(text: str) -> list[CodeType]:
+    try:
+        found = [compile(text, "<string>", "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError):
         return []
-    program = sys.orig_argv[-len(sys.argv)]
-    pending = [compile(program, "<string>", "exec", dont_inherit=True)]
-    while pending:  # `exec` names its code "<string>" too
-        candidate = pending.pop()
-        if candidate == code:
-            return [line + "\n" for line in program.split("\n")]
-        pending += (inner for inner in candidate.co_consts if isinstance(inner, CodeType))
-    return []
+    for code in found:
+        found += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return found
 
 
 def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip(" \t\f"))
+    margin = line[: len(line) - len(line.lstrip(" \t\f"))]
+    return len(margin.rpartition("\f")[2])  # Python counts again from a form feed.
 
 
 def _starts_statement(line: str, margin: int) -> bool:
@@ -184,6 +227,9 @@ def _no_source(code: CodeType) -> str:
     if path == "<stdin>":
         case = "it was typed at the prompt or piped to Python, which keeps no such text"
         remedy = "Put it in a file, or use IPython, Jupyter or the prompt of Python 3.13 or later."
+    elif path in ("<timed exec>", "<magic-timeit>"):
+        case = "it is in a cell under `%%time` or `%%timeit`, whose text IPython does not keep"
+        remedy = "Define it in a cell of its own."
     elif path.startswith("<"):
         case = "it was made by `exec` or `compile`, which keep no text"
         remedy = (

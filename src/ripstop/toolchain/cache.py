@@ -6,19 +6,19 @@ renamed, so a reader sees all of it or none. The cache can be deleted at any tim
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
 import random
 import re
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 from ripstop.base.errors import warn
 from ripstop.base.settings import config
 
-_ENTRY = re.compile(r"[0-9a-f]{64}\.entry(\.\d+-\d+)?")
+_ENTRY = re.compile(r"[0-9a-f]{64}\.entry(\.[0-9a-f]{16})?")
 _DIGEST_BYTES = 32
 _unwritable: set[str] = set()
 
@@ -67,14 +67,16 @@ def store(name: str, header: Any, payload: bytes = b"") -> None:
         return
     place = folder()
     path = os.path.join(place, f"{name}.entry")
-    partial = f"{path}.{os.getpid()}-{threading.get_native_id()}"
+    partial = f"{path}.{os.urandom(8).hex()}"  # Containers that share a cache also share pids.
     body = json.dumps(header).encode() + b"\n" + payload
     try:
         os.makedirs(place, mode=0o700, exist_ok=True)
         try:
             with open(partial, "wb") as file:
                 file.write(_checksum(name, body) + body)
-            os.replace(partial, path)
+            # Another process may clear the cache at any time, this half-made entry included.
+            with contextlib.suppress(FileNotFoundError):
+                os.replace(partial, path)
         finally:
             _remove(partial)
         # Listing the folder is slow, so do it about once for each 2% of the cap that is written.
