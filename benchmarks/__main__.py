@@ -4,7 +4,7 @@ import argparse
 
 from rich.console import Console
 
-from benchmarks import latency, runners, throughput
+from benchmarks import latency, runners, scaling, throughput
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("kernels", nargs="*", help="run only these, and leave out the latencies")
@@ -19,3 +19,4 @@ throughput.report(console, options.device, options.kernels, options.rounds)
 if not options.kernels:
     latency.report(console, options.device)
     latency.report_compiling(console, options.device)
+    scaling.report(console, options.device)

@@ -166,3 +166,15 @@ def test_limits_on_nesting(cpu):
     calls = "".join(f"@wp.func\ndef f{i}(x: int): return f{i + 1}(x)\n" for i in range(400))
     with pytest.raises(wp.CompileError, match="calls are nested more than 64 deep"):
         wp.launch(kernel_of("x = f0(n)", calls), 1, args)
+
+
+def test_limits_on_size(cpu):
+    loops = "for i in range(4000):\n    for j in range(4000):\n        x = wp.static(i + j)"
+    with pytest.raises(wp.CompileError, match="more than 200000 operations"):
+        wp.launch(kernel_of(loops), 1, arguments())
+    doubling = "@wp.func\ndef f40(x: int): return x * x\n" + "".join(
+        f"@wp.func(inline=True)\ndef f{i}(x: int): return f{i + 1}(f{i + 1}(x))\n"
+        for i in range(40)
+    )
+    with pytest.raises(wp.CompileError, match="more than 200000 operations once its calls"):
+        wp.launch(kernel_of("grid[0, 0] = f0(n)", doubling), 1, arguments())

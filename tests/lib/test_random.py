@@ -283,3 +283,20 @@ def test_plain_python_faults_too():
 def test_cuda_compilers_accept_every_draw(build_cubin):
     for kernel in kernels(wp):
         assert not build_cubin(kernel).warnings
+
+
+def test_a_draw_can_take_a_state_that_is_no_variable(device):
+    captured = wp.uint32(3115480925)
+
+    @wp.kernel
+    def draw(out: wp.array[float]):
+        out[0] = wp.randf(wp.rand_init(42, 7))
+        out[1] = wp.randf(captured)
+        out[2] = wp.sample_unit_square(wp.rand_init(42, 7))[0] + 0.5
+        out[3] = wp.sample_unit_square(wp.rand_init(42, 7))[1] + 0.5
+
+    out = wp.zeros(4)
+    wp.launch(draw, 1, [out])
+    first = np.array([2122909397], np.uint32)
+    expected = np.concatenate([first, first, first, pcg(first)]) >> 8
+    np.testing.assert_array_equal(out.numpy(), expected / 2**24)

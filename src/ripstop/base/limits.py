@@ -15,8 +15,8 @@ MAX_BLOCK_DIM = 1024
 MAX_ARGUMENT_BYTES = 32764
 """The size of a CUDA kernel's packed arguments."""
 
-MAX_FUNCTION_OPS = 500_000
-"""Operations in one function after unrolling."""
+MAX_FUNCTION_SIZE = 200_000
+"""Syntax nodes, and IR ops, in one function after unrolling and inlining."""
 
 MAX_UNROLL = 4096
 """Iterations of one loop that `static` forces to unroll."""

@@ -60,14 +60,17 @@ def _invoke(cx: Context, match: Match) -> Operand:
         if kind is None:
             signature.append(Passing("fixed", freeze(argument.value)))
             continue
-        memory = _referenced(cx, param, argument.place, returning) if param.by_ref else None
+        # A builtin with a result, such as a random draw, may change a value that nothing keeps.
+        spent = definition.library and definition.returns and isinstance(argument.place, Temporary)
+        by_ref = param.by_ref and not spent
+        memory = _referenced(cx, param, argument.place, returning) if by_ref else None
         if memory is not None:
             signature.append(Passing("memory", kind))
             values.append(memory.address(cx))
             continue
-        signature.append(Passing("inout" if param.by_ref else "value", kind))
+        signature.append(Passing("inout" if by_ref else "value", kind))
         values += cx.coerce(argument.value, kind, f"argument '{param.name}'").leaves
-        if param.by_ref:
+        if by_ref:
             returning.append((argument.place, kind))
     site = called_from(cx.builder.loc, cx.caller)
     lowered = cx.session.lower(cx.session, definition, tuple(signature), site)

@@ -151,6 +151,7 @@ class Context:
         self.has_local_views = False
         self.tid_rank = 0
         self.depth = 0
+        self.nodes = 0
         self.unpacking: int | None = None
         """How many names the result of the macro being expanded is assigned to."""
 

@@ -133,7 +133,7 @@ class Definition:
         try:
             while isinstance(annotation, str):
                 annotation = eval(annotation, self.python.__globals__, self._annotation_scope)
-        except (NameError, AttributeError, SyntaxError, TypeError) as error:
+        except Exception as error:  # noqa: BLE001 - the user's code, reported as theirs
             raise self.error(f"the annotation of '{name}' cannot be evaluated: {error}") from None
         return annotation
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ripstop.base.errors import suggest
-from ripstop.base.limits import MAX_FUNCTION_OPS, MAX_NESTING
+from ripstop.base.limits import MAX_FUNCTION_SIZE, MAX_NESTING
 from ripstop.frontend import calls, indexing, joins, operators, statics
 from ripstop.frontend.constructors import construct
 from ripstop.frontend.context import Context
@@ -81,9 +81,10 @@ def at(cx: Context, node: ast.expr | ast.stmt) -> Iterator[None]:
     cx.depth += 1
     if cx.depth > MAX_NESTING:
         raise cx.error(f"this is nested more than {MAX_NESTING} deep", None, "Split it up.")
-    if builder.count > MAX_FUNCTION_OPS:
+    cx.nodes += 1
+    if max(cx.nodes, builder.count) > MAX_FUNCTION_SIZE:
         remedy = "Split it into functions, or unroll less."
-        raise cx.error(f"this function has more than {MAX_FUNCTION_OPS} operations", None, remedy)
+        raise cx.error(f"this function has more than {MAX_FUNCTION_SIZE} operations", None, remedy)
     yield
     cx.depth -= 1
     builder.loc = outer

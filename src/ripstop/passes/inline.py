@@ -12,6 +12,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from ripstop.base.errors import CompileError
+from ripstop.base.limits import MAX_FUNCTION_SIZE
 from ripstop.base.location import Loc
 from ripstop.ir.builder import Builder
 from ripstop.ir.nodes import Function, Op, Region, Value
@@ -19,6 +21,9 @@ from ripstop.ir.rewrite import Rewriter
 
 SMALL_OPS = 40
 """A function of up to this many ops, counting what is inlined into it, is inlined everywhere."""
+LARGE_OPS = 4000
+"""A function past this stays one even if it has a single caller: C++ compilers take time that grows
+faster than a function's size."""
 
 
 def inline_calls(kernel: Function) -> Function:
@@ -30,7 +35,12 @@ def inline_calls(kernel: Function) -> Function:
     for function in functions:
         size = sum(1 for _ in function.body.walk())
         size += sum(sizes.get(callee, 0) for callee in callees[function])
-        worthwhile = size <= SMALL_OPS or sites[function] == 1
+        if size > MAX_FUNCTION_SIZE:
+            raise CompileError(
+                f"kernel '{kernel.name}': '{function.name}' has more than {MAX_FUNCTION_SIZE} "
+                "operations once its calls are inlined. Give some functions inline=False."
+            )
+        worthwhile = size <= SMALL_OPS or (sites[function] == 1 and size <= LARGE_OPS)
         if function.inline or (function.inline is None and worthwhile):
             sizes[function] = size
     return _Inliner(Builder(Region()), None, set(sizes), {}).function(kernel)
