@@ -14,7 +14,7 @@ FAMILIES = [
     "quaternions", "scalars", "search", "spatial", "transforms", "vectors",
 ]  # fmt: skip
 
-SIGNED_ZEROS = {"abs", "copysign", "sqrt", "floor", "ceil", "trunc", "round", "rint", "mod"}
+SIGNED_ZEROS = {"abs", "neg", "copysign", "sqrt", "floor", "ceil", "trunc", "round", "rint", "mod"}
 """The builtins whose zeros must have the right sign. Elsewhere the two zeros count as equal."""
 
 

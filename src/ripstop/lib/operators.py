@@ -102,8 +102,13 @@ def mod(a: Scalar | Vec, b: Scalar | Vec) -> Scalar | Vec:
 
 
 @builtin
-def neg(x: Numeric) -> Numeric:
-    """`-x`."""
+def neg(x: Scalar) -> Numeric:
+    """`-x`. For a scalar this is `0 - x`, so it never gives a negative zero."""
+    return 0 - x
+
+
+@neg.overload
+def _(x: Vec | Mat | Quat | Transform) -> Numeric:
     return -x
 
 
