@@ -35,11 +35,13 @@ class Capture(ABC):
         """Have the graph keep objects alive."""
 
     @abstractmethod
-    def add_if(self, condition: int, on_true: Body | None, on_false: Body | None) -> None:
+    def add_if(
+        self, stream: Any, condition: int, on_true: Body | None, on_false: Body | None
+    ) -> None:
         """Record the work that two functions queue, to be chosen between at each replay."""
 
     @abstractmethod
-    def add_while(self, condition: int, body: Body) -> None:
+    def add_while(self, stream: Any, condition: int, body: Body) -> None:
         """Record the work that a function queues, to be repeated while the condition holds."""
 
     @abstractmethod

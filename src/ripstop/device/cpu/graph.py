@@ -56,12 +56,14 @@ class CpuCapture(Capture):
             self.steps = outer
             self._open_bodies -= 1
 
-    def add_if(self, condition: int, on_true: Body | None, on_false: Body | None) -> None:
+    def add_if(
+        self, stream: Any, condition: int, on_true: Body | None, on_false: Body | None
+    ) -> None:
         cell = ctypes.c_int32.from_address(condition)
         first, second = self._record(on_true), self._record(on_false)
         self.steps.append(lambda: _run(first if cell.value else second))
 
-    def add_while(self, condition: int, body: Body) -> None:
+    def add_while(self, stream: Any, condition: int, body: Body) -> None:
         cell, steps = ctypes.c_int32.from_address(condition), self._record(body)
 
         def loop() -> None:

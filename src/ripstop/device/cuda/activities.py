@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ripstop.device.cuda.streams import Event, Stream
+from ripstop.device.cuda.events import Event
+from ripstop.device.cuda.streams import Stream
 
 TIMING_KERNEL = 1
 TIMING_KERNEL_BUILTIN = 2

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any
 from ripstop.base.errors import Error, LaunchError
 from ripstop.device.cuda import driver
 from ripstop.device.cuda.activities import TIMING_GRAPH
-from ripstop.device.cuda.streams import Event, Stream
+from ripstop.device.cuda.events import Event
+from ripstop.device.cuda.streams import Stream
 from ripstop.device.graph import Body, Capture, Graph
 
 if TYPE_CHECKING:
@@ -81,12 +82,13 @@ class CudaCapture(Capture):
         self.kept: list[Any] = [] if parent is None else parent.kept
         self.streams: dict[Stream, tuple[CudaCapture | None, Any]] = {}
         """The streams that take part, with the capture and the handle that each had before."""
-        self.is_open = True
+        self.events: list[Event] = []
         self._thread: int | None = threading.get_ident()
         if external or (parent is not None and parent._thread is None):
             self._thread = None  # Its owner may use several threads, as PyTorch's autograd does.
         self._body: CudaCapture | None = None
         self._branches = False
+        self._spoilt = ""
         device = self.device
         device.make_current()
         mode = driver.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
@@ -203,11 +205,14 @@ class CudaCapture(Capture):
         """Work queued in this block goes to the graph of a body."""
         before = [int(node) for node in self._frontier(stream)[1]]
         body = CudaCapture(stream, parent=self, graph=graph)
+        outside = self.device.current_stream.enter(stream)
         try:
             yield
         except BaseException:
             body.abandon()
             raise
+        finally:
+            self.device.current_stream.leave(outside)
         body._finish()
         if [int(node) for node in self._frontier(stream)[1]] != before:
             raise Error(
@@ -227,12 +232,10 @@ class CudaCapture(Capture):
             root._spoilt = root._spoilt or f"{type(error).__name__}: {error}"
             raise
 
-    _spoilt = ""
-
     def add_if(
-        self, condition: int, on_true: Body | None, on_false: Body | None, stream: Any = None
+        self, stream: Any, condition: int, on_true: Body | None, on_false: Body | None
     ) -> None:
-        stream, bodies = stream or self.origin, [on_true, on_false][: 2 if on_false else 1]
+        bodies = [on_true] if on_false is None else [on_true, on_false]
         with self._all_or_nothing():
             kind = "CU_GRAPH_COND_TYPE_IF"
             _, graphs = self._add_conditional(stream, kind, len(bodies), condition, 0)
@@ -241,8 +244,8 @@ class CudaCapture(Capture):
                     with self._recording(stream, graph):
                         body()
 
-    def add_while(self, condition: int, body: Body, stream: Any = None) -> None:
-        stream, stop = stream or self.origin, self.device.faults.claim
+    def add_while(self, stream: Any, condition: int, body: Body) -> None:
+        stop = self.device.faults.claim
         with self._all_or_nothing():
             kind = "CU_GRAPH_COND_TYPE_WHILE"
             handle, (graph,) = self._add_conditional(stream, kind, 1, condition, stop)
@@ -270,14 +273,18 @@ class CudaCapture(Capture):
             self._close()
 
     def _close(self) -> None:
-        self.is_open = False
+        for event in self.events:
+            if event.capture is self:
+                event.capture = self.parent
+                if self.parent is not None:
+                    self.parent.events.append(event)
         for stream in list(self.streams):
             self._dismiss(stream)
         if self.parent is not None:
             self.parent._body = None
         self.device.captures.remove(self)
         self.device.watched.remove(self)
-        self.kept = []  # Events outlive their capture, and must not keep all this alive.
+        self.kept, self.events = [], []
         self.device.reclaimer.run()
 
     def _finish(self) -> Any:

@@ -11,10 +11,11 @@ from ripstop.base.errors import Error, also
 from ripstop.device.base import Device, resolve, waits_in_capture
 from ripstop.device.cuda import driver, peers
 from ripstop.device.cuda.activities import TIMING_MEMCPY, TIMING_MEMSET, timed
+from ripstop.device.cuda.events import expect
 from ripstop.device.cuda.faults import FaultRecord
 from ripstop.device.cuda.memory import DeviceMemory, open_pool
 from ripstop.device.cuda.reclaim import Reclaimer
-from ripstop.device.cuda.streams import Stream, expect
+from ripstop.device.cuda.streams import Stream
 from ripstop.device.current import Current
 
 if TYPE_CHECKING:

@@ -183,9 +183,8 @@ class Reclaimer:
 
     def retire_stream(self, key: object, owner: Any) -> None:
         """Forget a stream, whose work later frees must still follow. `owner` lives until then."""
-        handle, is_foreign = self.streams[key]
+        handle, is_foreign = self.streams.pop(key)
         if not driver.is_done("cuStreamQuery", handle):
             self._join([handle])
-        del self.streams[key]
         if not is_foreign:
             driver.call("cuStreamDestroy", handle)

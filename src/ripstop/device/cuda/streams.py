@@ -1,117 +1,24 @@
-"""Streams and events."""
+"""Streams."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from ripstop.base.errors import Error, also
-from ripstop.device.base import Device, not_cuda, resolve, waits_in_capture
+from ripstop.device.base import Device, waits_in_capture
 from ripstop.device.cuda import driver
+from ripstop.device.cuda.events import Event, as_handle, enter_gpu, expect
 from ripstop.device.loans import Loan
 
 if TYPE_CHECKING:
     from ripstop.device.cuda.capture import CudaCapture
-    from ripstop.device.cuda.device import CudaDevice
 
 _LEGACY = (0, 1)
 """The handles of the legacy default stream, which blocking streams take turns with."""
 _NON_BLOCKING = _EXTERNAL = 1
-_DISABLE_TIMING, _INTERPROCESS = 2, 4
-
-
-def _gpu(ident: Device | str | None, consequence: str) -> CudaDevice:
-    device = resolve(ident)
-    if not device.is_cuda:
-        raise not_cuda(device, consequence)
-    device.make_current()
-    return cast("CudaDevice", device)
-
-
-def _handle(name: str, value: Any) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer handle, not {type(value).__name__}")
-    if not 0 <= operator.index(value) < 2**64:
-        raise ValueError(f"{name}={value} is not a handle")
-    return operator.index(value)
-
-
-def expect(kind: type, value: Any) -> None:
-    """Refuse an argument that is not of a class."""
-    if not isinstance(value, kind):
-        raise TypeError(f"expected a wp.{kind.__name__}, got {type(value).__name__}")
-
-
-class Event:
-    """A point in a stream's work, which the host or another stream can wait for.
-
-    `enable_timing` lets `get_event_elapsed_time` use it. `cuda_event` is the handle of another
-    library's event, which must outlive this object.
-    """
-
-    def __init__(
-        self,
-        device: Device | str | None = None,
-        cuda_event: int | None = None,
-        enable_timing: bool = False,
-        interprocess: bool = False,
-    ) -> None:
-        self.device = gpu = _gpu(device, "has no events")
-        if enable_timing and interprocess:
-            raise ValueError("an event cannot have both enable_timing and interprocess")
-        self.enable_timing, self.interprocess = enable_timing, interprocess
-        self.is_foreign = cuda_event is not None
-        self.capture: CudaCapture | None = None
-        """The capture in which it was last recorded."""
-        if cuda_event is not None:
-            self.handle = driver.api.CUevent(_handle("cuda_event", cuda_event))
-        else:
-            flags = (0 if enable_timing else _DISABLE_TIMING) | _INTERPROCESS * bool(interprocess)
-            self.handle = driver.call("cuEventCreate", flags)
-            self._destroy = gpu.reclaimer.when_dropped(driver.call, "cuEventDestroy", self.handle)
-
-    @property
-    def cuda_event(self) -> int:
-        """The driver's handle."""
-        return int(self.handle)
-
-    @functools.cached_property
-    def in_capture(self) -> Event:
-        """Orders captured streams in this event's place, so that it keeps its own meaning."""
-        return Event(self.device)
-
-    def _check_readable(self) -> None:
-        self.device.make_current()
-        if self.capture is not None and self.capture.is_open:
-            raise waits_in_capture(self.device)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether the work before it is done. If so, any fault is raised."""
-        self._check_readable()
-        done = driver.is_done("cuEventQuery", self.handle)
-        if done:
-            self.device.settle()
-        return done
-
-    def synchronize(self) -> None:
-        """Wait for the work before it, and raise any fault."""
-        self._check_readable()
-        driver.call("cuEventSynchronize", self.handle)
-        self.device.settle()
-
-    def ipc_handle(self) -> bytes:
-        """The 64 bytes by which another process can open this event."""
-        if not self.interprocess:
-            raise Error("only an event made with interprocess=True has an IPC handle")
-        self.device.make_current()
-        return bytes(driver.call("cuIpcGetEventHandle", self.handle).reserved)
-
-    def __repr__(self) -> str:
-        return f"<Event {self.cuda_event:#x} on {self.device}>"
 
 
 class Stream:
@@ -122,7 +29,7 @@ class Stream:
     """
 
     def __init__(self, device: Device | str | None = None, priority: int = 0, **kwargs: Any):
-        self.device = gpu = _gpu(device, "has no streams")
+        self.device = gpu = enter_gpu(device, "has no streams")
         for name in kwargs.keys() - {"cuda_stream"}:
             raise TypeError(f"Stream() got an unexpected keyword argument '{name}'")
         self.capture: CudaCapture | None = None
@@ -132,7 +39,7 @@ class Stream:
         """Whether it takes turns with the legacy default stream."""
         self._owner: list[Any] = [None]
         if self.is_foreign:
-            number = _handle("cuda_stream", kwargs["cuda_stream"] or 0)
+            number = as_handle("cuda_stream", kwargs["cuda_stream"] or 0)
             self.handle = driver.api.CUstream(number)
             if number in _LEGACY:
                 return
@@ -231,10 +138,9 @@ class Stream:
             capture.keep([event])
             if external or event.enable_timing:
                 driver.call("cuEventRecordWithFlags", event.handle, self.handle, _EXTERNAL)
-            marked = event if event.is_foreign and not external else event.in_capture
-            driver.call("cuEventRecord", marked.handle, self.handle)
-            if marked is event:
-                event.in_capture = event
+            if not (external and event.is_foreign):
+                driver.call("cuEventRecord", event.in_capture.handle, self.handle)
+            capture.events.append(event)
         event.capture = capture
         return event
 
@@ -250,15 +156,13 @@ class Stream:
             self.capture.kept.append(event)
         if external and self.capture is not None:
             driver.call("cuStreamWaitEvent", self.handle, event.handle, _EXTERNAL)
-        elif event.capture is not None and event.capture.is_open and not external:
+        elif event.capture is not None and not external:
             event.capture.fork(self, event.in_capture)
         elif self.capture is None or event.is_foreign:
             driver.call("cuStreamWaitEvent", self.handle, event.handle, 0)
         else:
-            raise Error(
-                "a captured stream cannot wait for work from outside its capture. Wait before the "
-                "capture begins, or pass external=True to have each replay wait for the event."
-            )
+            # A graph cannot depend on work outside it, so finish that work before any replay.
+            driver.call("cuEventSynchronize", event.handle)
 
     def wait_stream(
         self, other_stream: Stream, event: Event | None = None, external: bool = False
@@ -298,13 +202,12 @@ class Stream:
         if self.capture is not None:
             self.capture.keep(objects)
             return
-        kept = [each for each in objects if not getattr(each, "frees_in_order", each is None)]
-        if not kept:
-            return
-        self.device.make_current()
         if self._is_recorded:  # Nothing tells when another library's graph is dropped.
-            self.device.kept_for_good += kept
-        else:
+            self.device.kept_for_good += objects
+            return
+        kept = [each for each in objects if not getattr(each, "frees_in_order", each is None)]
+        if kept:
+            self.device.make_current()
             self.device.reclaimer.run()
             self.device.reclaimer.hold(self.handle, kept)
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 from ripstop.base.errors import Error, LaunchError, also
-from ripstop.base.limits import MAX_DIM, MAX_LAUNCH_SIZE, MAX_RANK
+from ripstop.base.limits import MAX_DIM
 from ripstop.base.settings import config
+from ripstop.device import loans
 from ripstop.device.cuda.streams import Stream
 from ripstop.device.registry import DeviceLike, get_device
+from ripstop.runtime.execution.commands import Launch
+from ripstop.runtime.execution.shape import launch_shape
+from ripstop.runtime.execution.submit import stream_device, submit
 from ripstop.runtime.kernel import Kernel
+
+_lent = loans.pending
 
 
 def launch(
@@ -34,44 +38,49 @@ def launch(
 
     On the CPU this returns when the kernel is done. On a GPU it returns at once, and a fault is
     raised by the next call that waits for the device. With no `block_dim`, one that fits is chosen.
+    With `record_cmd` nothing runs, and the result is a `Launch` that can be run many times.
     """
     try:
         if not isinstance(kernel, Kernel):
             raise also(LaunchError, TypeError)(f"launch() takes a @wp.kernel, not {kernel!r}")
         if adjoint:
             raise also(LaunchError, NotImplementedError)("gradients are not supported yet")
-        target: Any = get_device(device) if stream is None else stream.device
+        target = get_device(device) if stream is None else stream_device(kernel, stream)
         shape = (dim,) if type(dim) is int and 0 <= dim <= MAX_DIM else launch_shape(kernel, dim)
-        args = (*inputs, *outputs)
+        if type(inputs) not in (list, tuple) or type(outputs) not in (list, tuple):
+            inputs, outputs = _listed(kernel, "inputs", inputs), _listed(kernel, "outputs", outputs)
+        args: Sequence[Any] = (*inputs, *outputs)
+        if record_cmd:
+            return Launch(
+                kernel, target, params=args, dim=shape, max_blocks=max_blocks, block_dim=block_dim
+            )
         plan = kernel.plan(target, args)
-        body = plan.pack(args if len(args) == len(plan.packers) else kernel.complete(args))
+        if len(args) != len(plan.packers):
+            args = kernel.complete(args)
+        body = plan.pack(args)
         header, run = plan.prepare(shape, body, block_dim, max_blocks)
-        if config.print_launches:
-            print(f"kernel: {kernel.key} dim: {shape} device: {target}")
-        run(header + body, (stream or target.stream) if target.is_cuda else None)
-        if config.verify_cuda:
-            target.synchronize()
+        if _lent or target.watched or config.print_launches or config.verify_cuda:
+            submit(plan, shape, run, header + body, stream, args)
+        else:
+            run(header + body, (stream or target.stream) if target.is_cuda else None)
     except Error as error:
         # The message shows the user's code. Ripstop's own frames would only bury it.
         raise error.with_traceback(None) from error.__cause__
+    finally:
+        if _lent:
+            loans.collect()
 
 
-def launch_shape(kernel: Kernel, dim: Any) -> tuple[int, ...]:
-    """`dim` as a tuple of lengths that a launch can have."""
-    try:
-        lengths = (dim,) if hasattr(dim, "__index__") and not getattr(dim, "ndim", 0) else dim
-        shape = tuple(map(operator.index, lengths))
-    except TypeError:
-        problem = f"dim must be an integer or a sequence of integers, not {dim!r}"
-        raise also(LaunchError, TypeError)(f"kernel '{kernel.key}': {problem}") from None
-    if not 1 <= len(shape) <= MAX_RANK:
-        problem = f"has {len(shape)} axes, but a launch has from 1 to {MAX_RANK}"
-    elif min(shape) < 0:
-        problem = "is negative"
-    elif max(shape) > MAX_DIM:
-        problem = f"is too large: tid() is an int32, so an axis has at most {MAX_DIM} indices"
-    elif math.prod(shape) > MAX_LAUNCH_SIZE:
-        problem = f"is too large: a launch has at most {MAX_LAUNCH_SIZE} indices"
-    else:
-        return shape
-    raise also(LaunchError, ValueError)(f"kernel '{kernel.key}': dim={dim} {problem}")
+def _listed(kernel: Kernel, name: str, values: Any) -> Sequence[Any]:
+    if values is None:
+        return ()
+    if (
+        hasattr(values, "dtype")
+        or isinstance(values, str | dict)
+        or not hasattr(values, "__iter__")
+    ):
+        raise also(LaunchError, TypeError)(
+            f"kernel '{kernel.key}': {name} must be a list of arguments, such as {name}=[a, b], "
+            f"not a {type(values).__name__}"
+        )
+    return list(values)

@@ -1,0 +1,167 @@
+"""Launches that are checked and packed once, and run many times."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ripstop.base.errors import Error, LaunchError, also, suggest
+from ripstop.base.settings import config
+from ripstop.device import loans
+from ripstop.device.cuda.streams import Stream
+from ripstop.device.registry import DeviceLike, get_device
+from ripstop.runtime.execution.shape import launch_shape
+from ripstop.runtime.execution.submit import stream_device, submit, with_members
+from ripstop.runtime.kernel import Kernel
+from ripstop.runtime.plan import Plan
+from ripstop.types.model import round_up
+
+_UNSET = object()
+"""A parameter that was never given. It is passed as zeros."""
+
+
+class Launch:
+    """What `launch(..., record_cmd=True)` gives. It keeps its arguments alive.
+
+    Each change is checked as a launch is, and one that is refused changes nothing.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        device: DeviceLike = None,
+        *,
+        params: Sequence[Any] | None = None,
+        dim: int | Sequence[int] = 0,
+        max_blocks: int = 0,
+        block_dim: int | None = None,
+        adjoint: bool = False,
+    ) -> None:
+        if not isinstance(kernel, Kernel):
+            raise also(LaunchError, TypeError)(f"Launch() takes a @wp.kernel, not {kernel!r}")
+        _refuse_adjoint(adjoint)
+        self.kernel, self.device = kernel, get_device(device)
+        self.max_blocks, self.block_dim, self.adjoint = max_blocks, block_dim, False
+        self._shape = launch_shape(kernel, dim)
+        self._names = [param.name for param in kernel._definition.params]
+        self._args = [_UNSET] * len(self._names) if params is None else [*kernel.complete(params)]
+        self._plan: Plan | None = None
+        self._packed: list[bytes] = []
+        self._members: list[list[Any]] = []
+        self._borrowed: set[int] = set()
+        """The parameters that hold other libraries' arrays, whose streams can change."""
+        self._ready: tuple[Any, bytes, Callable[[bytes, Any], None]] | None = None
+        self._change({})
+        self._prepare()
+
+    def _change(self, values: Mapping[int, Any]) -> None:
+        args = [values.get(at, value) for at, value in enumerate(self._args)]
+        try:
+            plan = self.kernel.plan(self.device, args)
+            changed = values if plan is self._plan else range(len(args))
+            packed = [*self._packed] or [b""] * len(args)
+            members = [*self._members] or [[] for _ in args]
+            borrowed = self._borrowed.difference(changed)
+            for at in changed:
+                kind = plan.compilation.types[at]
+                if args[at] is _UNSET:
+                    packed[at] = bytes(round_up(kind.size, 8))
+                    continue
+                packed[at] = plan.packers[at](args[at])
+                lent = loans.collect()
+                members[at] = [*with_members([kind], [args[at]]), *lent]
+                if lent and self.device.is_cuda:
+                    borrowed.add(at)
+        except Error as error:
+            raise error.with_traceback(None) from error.__cause__
+        finally:
+            loans.collect()
+        self._args, self._plan, self._packed = args, plan, packed
+        self._members, self._borrowed, self._ready = members, borrowed, None
+
+    def _prepare(self) -> tuple[Any, bytes, Callable[[bytes, Any], None]]:
+        assert self._plan is not None
+        body = b"".join(self._packed)
+        header, run = self._plan.prepare(self._shape, body, self.block_dim, self.max_blocks)
+        self._ready = ((self.block_dim, self.max_blocks), header + body, run)
+        return self._ready
+
+    def set_dim(self, dim: int | Sequence[int]) -> None:
+        """Change the indices that it runs over."""
+        self._shape, self._ready = launch_shape(self.kernel, dim), None
+
+    def set_param_at_index(self, index: int, value: Any, adjoint: bool = False) -> None:
+        """Change the argument at a position."""
+        _refuse_adjoint(adjoint)
+        if not 0 <= operator.index(index) < len(self._args):
+            raise also(LaunchError, IndexError)(
+                f"kernel '{self.kernel.key}' has {len(self._args)} parameters, so there is none "
+                f"at index {index}"
+            )
+        self._change({operator.index(index): value})
+
+    def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
+        """Change the argument with a name."""
+        if name not in self._names:
+            raise also(LaunchError, ValueError)(
+                f"kernel '{self.kernel.key}' has no parameter {name!r}."
+                f"{suggest(str(name), self._names)}"
+            )
+        self.set_param_at_index(self._names.index(name), value, adjoint)
+
+    def set_params(self, values: Sequence[Any]) -> None:
+        """Change the first arguments, or all of them."""
+        if len(values) > len(self._args):
+            self.kernel.complete(values)
+        self._change(dict(enumerate(values)))
+
+    def set_param_at_index_from_ctype(self, index: int, value: Any, adjoint: bool = False) -> None:
+        """`set_param_at_index`, for a value that may be a ctypes number. It is still checked."""
+        self.set_param_at_index(index, _plain(value), adjoint)
+
+    def set_param_by_name_from_ctype(self, name: str, value: Any) -> None:
+        """`set_param_by_name`, for a value that may be a ctypes number."""
+        self.set_param_by_name(name, _plain(value))
+
+    def set_params_from_ctypes(self, values: Sequence[Any]) -> None:
+        """`set_params`, for values that may be ctypes numbers."""
+        self.set_params([_plain(value) for value in values])
+
+    def launch(self, stream: Stream | None = None) -> None:
+        """Run the kernel, by default on the device's current stream."""
+        device = self.device
+        try:
+            if stream is not None and stream_device(self.kernel, stream) is not device:
+                raise also(LaunchError, ValueError)(
+                    f"kernel '{self.kernel.key}' was recorded for {device}, but the stream is on "
+                    f"{stream.device}"
+                )
+            plan = self.kernel.plan(device, self._args)
+            if plan is not self._plan:
+                self._change({})
+            ready = self._ready
+            if ready is None or ready[0] != (self.block_dim, self.max_blocks):
+                ready = self._prepare()
+            _, data, run = ready
+            if self._borrowed or device.watched or config.print_launches or config.verify_cuda:
+                for at in self._borrowed:
+                    plan.packers[at](self._args[at])  # This lends them again.
+                submit(plan, self._shape, run, data, stream, (), [self._members])
+            else:
+                run(data, (stream or device.stream) if device.is_cuda else None)
+        except Error as error:
+            raise error.with_traceback(None) from error.__cause__
+        finally:
+            if loans.pending:
+                loans.collect()
+
+
+def _refuse_adjoint(adjoint: bool) -> None:
+    if adjoint:
+        raise also(LaunchError, NotImplementedError)("gradients are not supported yet")
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, ctypes._SimpleCData) else value

@@ -1,0 +1,66 @@
+"""Running a prepared launch when something more is wanted: a capture, a timer or a loan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ripstop.base.errors import LaunchError, also
+from ripstop.base.settings import config
+from ripstop.device import loans
+from ripstop.device.base import Device
+from ripstop.device.cpu.device import CPU
+from ripstop.device.cuda.activities import TIMING_KERNEL, timed
+from ripstop.device.cuda.streams import Stream
+from ripstop.runtime.kernel import Kernel
+from ripstop.runtime.plan import Plan
+from ripstop.types.model import Struct, Type
+from ripstop.types.structs import pack
+
+
+def stream_device(kernel: Kernel, stream: Any) -> Device:
+    """The device of a launch's `stream` argument."""
+    if not isinstance(stream, Stream):
+        raise also(LaunchError, TypeError)(
+            f"kernel '{kernel.key}': stream must be a wp.Stream, not a {type(stream).__name__}. "
+            "Wrap another library's with wp.Stream(device, cuda_stream=handle)."
+        )
+    return stream.device
+
+
+def with_members(types: Iterable[Type], args: Iterable[Any]) -> Iterator[Any]:
+    """The arguments and the arrays that structs among them hold now, which may be replaced."""
+    for kind, value in zip(types, args, strict=True):
+        yield value
+        if isinstance(kind, Struct):
+            held: list[tuple[int, Any]] = []
+            pack(kind, value, held)
+            yield from (member for _, member in held)
+
+
+def submit(
+    plan: Plan,
+    shape: tuple[int, ...],
+    run: Callable[[bytes, Any], None],
+    data: bytes,
+    stream: Stream | None,
+    args: Sequence[Any],
+    members: Iterable[Any] | None = None,
+) -> None:
+    """Do `run(data, stream)`. A graph keeps `members`, by default all that `args` hold."""
+    device, lent = plan.device, loans.collect()
+    if members is None:
+        members = with_members(plan.compilation.types, args)
+    if config.print_launches:
+        print(f"kernel: {plan.name} dim: {shape} device: {device}")
+    if device.is_cpu:
+        CPU.submit(lambda: run(data, None), [*lent, *members] if CPU.is_capturing else ())
+        return
+    stream = stream or device.stream
+    is_captured = bool(device.watched) and stream.is_capturing
+    if is_captured:
+        stream.keep_until_done([run, *members])
+    with stream.borrowing(lent), timed(stream, TIMING_KERNEL, f"forward kernel {plan.name}"):
+        run(data, stream)
+    if config.verify_cuda and not stream.is_capturing:
+        stream.synchronize()
