@@ -242,12 +242,9 @@ class CudaDevice(Device):
         size: int,
         stream: Stream | None = None,
         keep: Iterable[Any] = (),
-        wait: bool = False,
     ) -> None:
         if size:
             self.queue(TIMING_MEMCPY, "memcpy", ("cuMemcpyAsync", to, source, size), stream, keep)
-        if wait:
-            self.wait(stream)
 
     def release_later(self, owner: Any) -> None:
         if self.has_context:

@@ -1,0 +1,1 @@
+from support.drivers import any_device, fake, gpu  # noqa: F401
