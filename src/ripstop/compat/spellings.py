@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ripstop.base.errors import CompileError, also
+from ripstop.base.errors import CompileError, Error, also
 from ripstop.frontend.context import Context
 from ripstop.frontend.functions import macro
 from ripstop.lib.kernel_only import where
@@ -21,6 +21,7 @@ __all__ = [
     "WarpCodegenKeyError",
     "WarpCodegenTypeError",
     "WarpCodegenValueError",
+    "WarpDeterminismError",
     "constant",
     "handle",
     "mat",
@@ -40,6 +41,10 @@ vec = vector
 mat = matrix
 
 T = TypeVar("T")
+
+
+class WarpDeterminismError(Error):
+    """For `except` clauses, which take no stand-in. Nothing raises it."""
 
 
 def constant(x: T) -> T:
