@@ -16,11 +16,12 @@ from benchmarks import runners
 ROWS = ("import to first result, empty cache, s", "peak memory by then, MB", "one launch, us")
 
 
-def _fresh_process(framework, device):
+def _fresh_process(framework, device, bytecode):
     # Through a shell that forks, since a direct child inherits this process's peak memory.
     command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, runners.HERE / "first_result.py"]
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"RIPSTOP_CACHE_DIR": cache, "WARP_CACHE_PATH": cache}
+        env |= {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
         done = subprocess.run(
             [*command, framework, device], env=env, capture_output=True, text=True
         )
@@ -31,8 +32,9 @@ def _fresh_process(framework, device):
 
 def report(console, device):
     frameworks = ["ripstop", "warp"] if runners.load_warp() else ["ripstop"]
-    with console.status("cold starts"):
-        rounds = [[_fresh_process(name, device) for name in frameworks] for _ in range(3)]
+    with console.status("cold starts"), tempfile.TemporaryDirectory() as bytecode:
+        # The first round only leaves both with the bytecode that an installer would have written.
+        _, *rounds = ([_fresh_process(f, device, bytecode) for f in frameworks] for _ in range(4))
     table = Table(
         "", "Ripstop", *["Warp", "Warp / Ripstop"] * (len(frameworks) - 1), title="Latency"
     )

@@ -6,7 +6,6 @@ that has not changed is never lowered. Its second level is toolchain/build.py.
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -87,7 +86,7 @@ class Compilation:
         self.captures = captures
         self.options = options
         self.layout = Layout(types)
-        self._key = (_own_digest(), captures.digest, name, [t.key for t in types], options)
+        self._key = (_OWN_DIGEST, captures.digest, name, [t.key for t in types], options)
 
     def analyse(self) -> Analysed:
         """The half of the pipeline that does not depend on the launch."""
@@ -204,7 +203,6 @@ class Compilation:
                 file.write(text)
 
 
-@functools.cache
 def _own_digest() -> str:
     """A hash of the source that generates code, which a version number could fail to track."""
     root, digest = os.path.dirname(os.path.dirname(__file__)), hashlib.sha256()
@@ -214,3 +212,6 @@ def _own_digest() -> str:
                 with open(os.path.join(root, package, name), "rb") as file:
                     digest.update(file.read())
     return digest.hexdigest()
+
+
+_OWN_DIGEST = _own_digest()  # Now, since an upgrade may replace the files while this process runs.

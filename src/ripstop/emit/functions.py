@@ -22,6 +22,7 @@ from ripstop.types.model import BOOL, Array, Scalar
 _MOST_PENDING = 24
 """Checks in one predicated run. Each keeps its index in a register until the branch."""
 _LONGEST_EXPRESSION = 80
+_LARGEST_INLINE_BODY = 2000
 
 
 class Emitted(NamedTuple):
@@ -70,7 +71,9 @@ class FunctionPrinter:
         self._uses: Counter[Value] = Counter()
         self._can_fault = False
         self._returns_bool = False
+        self._size = 0
         for op in function.body.walk():
+            self._size += 1
             # These print their arguments more than once.
             self._uses.update(
                 op.args * (2 if op.kind in ("index", "check", "for", "element") else 1)
@@ -95,9 +98,12 @@ class FunctionPrinter:
             if self._uses[param]:
                 self._define(param, initialiser)
         self._returns_bool = True
+        # In the launch loop, a large body's invariants would be hoisted only to be spilled.
+        is_large = not self._predicate and self._size > _LARGEST_INLINE_BODY
+        head = "thread& t, const Arguments& __restrict arguments"
         indices = ", ".join(f"int32 tid{axis}" for axis in range(4))
         return self._finish(
-            "body", f"RS_INLINE bool body(thread& t, const Arguments& arguments, {indices})"
+            "body", f"{'RS_NOINLINE' if is_large else 'RS_INLINE'} bool body({head}, {indices})"
         )
 
     def _finish(self, name: str, head: str) -> Emitted:

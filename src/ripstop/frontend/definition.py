@@ -80,16 +80,10 @@ class Definition:
         self._annotations = dict.fromkeys(names, Any) | python.__annotations__
         self._annotation_scope = {} if library else _enclosing_locals(python, self._annotations)
         self.statics: dict[Any, statics.Captured] = {}
-        if not library:
-            self.text  # noqa: B018 - takes the source now, before its file can change
-            if snippet is None and statics.is_mentioned(python, self.lookup):
-                self.statics = statics.capture(self.text, self.lookup)
-
-    @lazy
-    def text(self) -> Any:
-        """The source. A library function's is not read until it is needed."""
-        text, code = text_of(self.python), self.python.__code__
-        return LambdaText(code, text.file_lines) if code.co_name == "<lambda>" else text
+        text = text_of(python)
+        self.text = LambdaText(code, text.file_lines) if code.co_name == "<lambda>" else text
+        if not library and snippet is None and statics.is_mentioned(python, self.lookup):
+            self.statics = statics.capture(self.text, self.lookup)
 
     def lookup(self, name: str) -> Any:
         """The current value of a captured name, or MISSING."""

@@ -109,6 +109,8 @@ class CpuCompiler:
         native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
         flags = ["-x", language, "-O2", native, "-fPIC", "-nostdinc", "-fno-stack-protector"]
         flags += ["-fno-math-errno", "-fno-strict-aliasing", "-fno-strict-float-cast-overflow"]
+        if not config.clang:  # Otherwise one of LLVM's passes is quadratic in a function's size.
+            flags += ["-mllvm", "-cgpp-huge-func=200"]
         if language == "c++":
             flags += [*COMMON_FLAGS, "-fno-exceptions", "-fno-rtti", "-fbracket-depth=4096"]
         if options.fast_math:
