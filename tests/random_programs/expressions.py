@@ -159,8 +159,10 @@ class Expressions:
         if pure and depth > 0 and self.chance(0.4):
             return self.call(self.pick(*pure), depth - 1) or self.any(kind, depth - 1)
         if isinstance(kind, Scalar):
-            if depth <= 0:
+            if depth <= 0 and (kind != BOOL or self.chance(0.1)):
                 return self.literal(kind)
+            if depth <= 0:
+                return f"({self.position(0)} {self.pick(*RELATIONS)} {self.number(INT)})"
             return self._boolean(depth - 1) if kind == BOOL else self._arithmetic(kind, depth - 1)
         if isinstance(kind, Grid):
             return self._grid(kind, depth - 1)

@@ -10,6 +10,8 @@ from random_programs.programs import COLUMNS
 _CANARY = 0xA5
 _MARGIN = 256
 _MOST_ELEMENTS = 40_000
+_FLOAT_EDGES = [np.nan, np.inf, 0.0, 1e-40, 65520.0, 2.0**31, 2.0**32, 2.0**63, 2.0**64]
+_FLOAT_EDGES += [1 + 2.0**-bits + 2.0**-40 for bits in (8, 11)]  # wrong if they are rounded twice
 
 
 class Placed(NamedTuple):
@@ -105,9 +107,12 @@ def _contents(numbers, leaf):
     if leaf.dtype.kind in "iu":
         info = np.iinfo(leaf.dtype)
         usual = numbers.integers(max(info.min, -4), 9, leaf.shape, leaf.dtype)
-        rare = numbers.choice(np.array([info.min, info.max, info.max // 3], leaf.dtype), leaf.shape)
+        edges = numbers.choice(np.array([info.min, info.max], leaf.dtype), leaf.shape)
+        spread = numbers.integers(info.min, info.max, leaf.shape, leaf.dtype)
     else:
         usual = numbers.normal(0, 5, leaf.shape)
-        rare = numbers.choice([np.nan, np.inf, -np.inf, -0.0, 0.0, 1e-40, 3e9, 1e19], leaf.shape)
+        edges = numbers.choice(_FLOAT_EDGES, leaf.shape) * numbers.choice([-1, 1], leaf.shape)
+        spread = usual * 2.0 ** numbers.integers(-30, 70, leaf.shape)
+    rare = np.where(numbers.random(leaf.shape) < 0.5, edges, spread)
     with np.errstate(over="ignore"):
-        return np.where(numbers.random(leaf.shape) < 0.1, rare, usual).astype(leaf.dtype)
+        return np.where(numbers.random(leaf.shape) < 0.25, rare, usual).astype(leaf.dtype)

@@ -48,11 +48,19 @@ def data_flow(random):
     """A program with few types and short expressions, so that its values meet and alias often."""
     writer = _Writer(random, 0)
     writer.deepest, writer.boldness = 1, random.choice([0, 0, 0.3, 1])
-    writer.choose_types(numbers=0, grids=1)
-    for _ in range(random.randrange(3)):
+    writer.choose_types(numbers=0, grids=1, favour=0.6)
+    for _ in range(random.randint(1, 2)):
         writer.function()
     weights = {name: w * random.choice([0.1, 1, 3]) for name, w in _EVERYTHING.items()}
     return writer.kernel(weights | {"declare": 6}, random.randint(4, 9))
+
+
+def arithmetic(random):
+    """Straight-line arithmetic and casts on values of every scalar type that arrays hold."""
+    writer = _Writer(random, 0)
+    writer.scalars = writer.kinds = [*dict.fromkeys([INT, *random.sample(INTS + FLOATS, 4)]), BOOL]
+    writer.inputs = len(writer.kinds)
+    return writer.kernel({"observe": 1}, 16)
 
 
 def indexing(random):
@@ -65,8 +73,8 @@ def indexing(random):
 _INDEXING = {"locate": 3, "guard": 6, "access": 4, "count": 3, "repeat": 0.5, "jump": 1.5}
 _EVERYTHING = {"locate": 1, "guard": 1, "access": 1, "count": 2.5, "repeat": 1, "jump": 2}
 _EVERYTHING |= {"declare": 4, "assign": 5, "update": 4, "branch": 3, "observe": 3}
-_EVERYTHING |= {"invoke": 3, "unpack": 1, "rebuild": 1, "view": 0.4, "insist": 0.3}
-_NESTING = ("guard", "count", "repeat", "branch")
+_EVERYTHING |= {"invoke": 3, "unpack": 1, "rebuild": 1, "each": 0.7, "view": 0.4, "insist": 0.3}
+_NESTING = ("guard", "count", "repeat", "branch", "each")
 
 
 class _Writer(Expressions):
@@ -75,6 +83,7 @@ class _Writer(Expressions):
         self.lines, self.depth, self.loops, self.serial = [], 0, 0, 0
         self.fixed, self.outputs, self.columns = set(), {}, {}
         self.result, self.weights = None, _EVERYTHING
+        self.inputs, self.favourite, self.favour = 2, None, 0
 
     def line(self, text):
         self.lines.append("    " * self.depth + text)
@@ -84,23 +93,27 @@ class _Writer(Expressions):
         self.variables[f"v{self.serial}"] = kind
         return f"v{self.serial}"
 
-    def choose_types(self, numbers, grids):
+    def choose_types(self, numbers, grids, favour=0):
+        """`favour` is the chance of the first vector or matrix wherever a type is chosen."""
         numbers = list(dict.fromkeys([INT, *self.random.sample(INTS + FLOATS * 2, numbers)]))
         self.scalars = [*numbers, BOOL]
         shapes = [(2,), (3,), (4,), (7,), (17,), (20,), (2, 2), (3, 2), (5, 4), (2, 17)]
         grids = [Grid(self.pick(*shapes), self.pick(*numbers)) for _ in range(grids)]
         grids = list(dict.fromkeys([*grids, *(g.row for g in grids if len(g.shape) == 2)]))
-        self.kinds = self.scalars + grids
+        self.kinds, self.favourite, self.favour = self.scalars + grids, grids[0], favour
         self.lines += (grid.declaration for grid in grids)
         for at in range(self.pick(0, 1, 1, 2)):
-            self.kinds.append(Struct(f"S{at}", tuple(self.random.choices(self.kinds, k=3))))
+            self.kinds.append(Struct(f"S{at}", (self.kind(), self.kind(), self.kind())))
             self.lines += self.kinds[-1].declaration.split("\n")
-        pair = self.random.choices(self.kinds[1:], k=2)
+        pair = self.kind(), self.kind()
         self.kinds.append(Tuple((pair[0], self.pick(*pair))))
         self.kinds.append(Grid(self.pick((3,), (18,), (2, 3)), self.pick(*numbers), local=True))
 
+    def kind(self, test=None):
+        return self.favourite if self.chance(self.favour) else self.pick(*filter(test, self.kinds))
+
     def storable(self):
-        return self.pick(*filter(is_storable, self.kinds))
+        return self.kind(is_storable)
 
     def function(self):
         self.variables, self.unsure = {}, set()
@@ -118,8 +131,9 @@ class _Writer(Expressions):
     def kernel(self, weights, size):
         rank = self.pick(1, 1, 2, 3)
         params = {"n": INT, "m": INT, "rows": INT, "columns": INT, "table": Array(INT, 1)}
-        for at in range(2):
-            params[f"in{at}"] = Array(self.storable(), self.pick(1, 1, 2, 3))
+        for at in range(self.inputs):
+            element = self.storable() if self.inputs == 2 else self.kinds[at]
+            params[f"in{at}"] = Array(element, self.pick(1, 1, 2, 3))
         params["given"] = self.pick(*self.scalars)
         self.variables = {n: k for n, k in params.items() if n not in ("rows", "columns")}
         self.variables |= dict.fromkeys("ijk"[:rank], INT)
@@ -134,8 +148,22 @@ class _Writer(Expressions):
             f"    {', '.join('ijk'[:rank])} = wp.tid()",
             f"    t = {linear}",
         ]
+        if self.favour:
+            self.depth = 1
+            for kind in self.kinds[len(self.scalars) :]:
+                value = self.distinct(kind)
+                self.line(f"{self.fresh(kind)} = {value}")
+            self.depth = 0
         self.block(size, self.access if weights is _INDEXING else self.observe_all)
         return Program("\n".join(self.lines) + "\n", rank, params)
+
+    def distinct(self, kind):
+        """A value whose parts are unlikely to equal each other, so that a mix-up shows."""
+        if isinstance(kind, Struct | Tuple):
+            return f"{getattr(kind, 'text', '')}({', '.join(map(self.distinct, kind.parts))})"
+        if kind == BOOL or getattr(kind, "local", False):
+            return self.any(kind)
+        return f"{kind.text}(t + {self.random.randrange(100)})"
 
     def block(self, size, last=None):
         """An indented block. The variables that it makes are unsure afterwards."""
@@ -183,7 +211,7 @@ class _Writer(Expressions):
         self.line(f"{self.fresh(INT)} = {value}")
 
     def assign(self):
-        kind = self.pick(*self.kinds)
+        kind = self.pick(self.kind(), *self.random.sample(self.kinds, 2))
         if place := self.target(kind):
             self.line(f"{place} = {self.any(kind, self.pick(0, 1, 2, 3))}")
 
@@ -210,6 +238,14 @@ class _Writer(Expressions):
             swap = kinds[0] == kinds[1] and self.chance(0.5)
             value = ", ".join(reversed(places)) if swap else self.any(Tuple(kinds))
             self.line(f"{', '.join(places)} = {value}")
+
+    def each(self):
+        """A loop over the items of a vector or the rows of a matrix."""
+        if names := self.names(lambda k: isinstance(k, Grid) and not k.local and k.shape[0] < 6):
+            name = self.pick(*names)
+            item = self.fresh(self.variables[name].row)
+            self.line(f"for {item} in {name}:")
+            self.loop()
 
     def view(self):
         if names := self.names(lambda kind: isinstance(kind, Array)):
@@ -264,7 +300,12 @@ class _Writer(Expressions):
     def finish(self):
         for _ in range(2):
             self.update()
-        self.leave()
+        names = self.names(lambda kind: holds(kind, self.result))
+        if names and isinstance(self.result, Scalar | Grid) and self.result != BOOL:
+            terms = (self.descend(name, self.variables[name], self.result) for name in names)
+            self.line(f"return {' + '.join(terms)}")
+        else:
+            self.leave()
 
     def leave(self):
         self.line(f"return {self.any(self.result)}" if self.result else "return")
@@ -309,7 +350,7 @@ class _Writer(Expressions):
 
     def branch(self):
         """A chain of branches, which may each give one new variable its first value."""
-        kind, count = self.pick(*self.kinds), self.pick(1, 1, 2, 3)
+        kind, count = self.kind(), self.pick(1, 1, 2, 3)
         complete, name = self.chance(0.6), self.fresh(kind)
         del self.variables[name]
 
