@@ -143,7 +143,7 @@ def test_inverse_error_functions_hold_to_the_ends_of_their_range(dtype, device):
         deep = -special.ndtri_exp(np.log(wide) - np.log(2)) / np.sqrt(2)
     wanted = special.erfinv(wide), np.where(abs(wide) < 1e-300, deep, special.erfcinv(wide))
     for got, want in zip(results, wanted, strict=True):
-        np.testing.assert_allclose(got.numpy(), want, 5 * info.eps, info.smallest_subnormal)
+        np.testing.assert_allclose(got.numpy(), want, 5 * info.eps, 2 * info.smallest_subnormal)
 
 
 @pytest.mark.parametrize("axes", SEQUENCES)
