@@ -23,7 +23,10 @@ from ripstop.types.model import (
     with_scalar,
 )
 
-_KEYWORD_FORMS = {("vector", 6): [("w", "v")], ("quaternion", 4): [("ijk", "real"), ("quat",)]}
+_KEYWORD_FORMS: dict[tuple[str, int], list[tuple[str, ...]]] = {
+    ("vector", 6): [("w", "v")],
+    ("quaternion", 4): [("ijk", "real"), ("quat",)],
+}
 
 
 def construct(

@@ -81,9 +81,9 @@ def run_time_loop(
             else:
                 after[name] = Variable(made)
     label = Label()
-    for kind, jumps in (("continue", loop.continues), ("exit", loop.breaks)):
+    for how, jumps in (("continue", loop.continues), ("exit", loop.breaks)):
         for edge in jumps:
-            seal(edge, kind, [v for each in carried for v in _leaving(cx, node, each, edge)], label)
+            seal(edge, how, [v for each in carried for v in _leaving(cx, node, each, edge)], label)
     params = [param for each in carried for param in each.parameters]
     firsts = [v for each in carried for v in each.values(each.first.leaves, each.first_flag)]
     body.params = (*counter, *params)

@@ -236,7 +236,7 @@ def unary(cx: Context, symbol: str, operand: Operand) -> Operand:
             if symbol == "+":
                 return data
             if (
-                data.type is dtype
+                isinstance(data.type, Scalar)
                 and dtype.is_float
                 and not (cx.definition and cx.definition.library)
             ):

@@ -109,8 +109,7 @@ class CpuCompiler:
         native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
         flags = ["-x", language, "-O2", native, "-fPIC", "-nostdinc", "-fno-stack-protector"]
         flags += ["-fno-math-errno", "-fno-strict-aliasing", "-fno-strict-float-cast-overflow"]
-        if not config.clang:  # Otherwise one of LLVM's passes is quadratic in a function's size.
-            flags += ["-mllvm", "-cgpp-huge-func=200"]
+        flags += ["-mllvm", "-cgpp-huge-func=200"]  # or that pass is quadratic in a function's size
         if language == "c++":
             flags += [*COMMON_FLAGS, "-fno-exceptions", "-fno-rtti", "-fbracket-depth=4096"]
         if options.fast_math:
