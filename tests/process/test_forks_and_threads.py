@@ -67,7 +67,7 @@ def test_fork_after_and_during_a_launch(output_of):
     """) == ["0", "0", "0"]  # fmt: skip
 
 
-@pytest.mark.parametrize("event", ["subprocess.Popen"])
+@pytest.mark.parametrize("event", ["compile", "subprocess.Popen"])
 def test_fork_while_another_thread_compiles(output_of, event):
     assert output_of(f"""
         import sys

@@ -57,7 +57,7 @@ class Number:
         return self.value
 
     def __neg__(self):
-        return self.like(-self.value)
+        return self.like(0 - self.value)  # As in Warp, a scalar zero never becomes -0.0.
 
     def __invert__(self):
         return self.like(~self.value)
@@ -132,7 +132,7 @@ class Items:
         return Items(item * factor for item in self.items)
 
     def __neg__(self):
-        return Items(-item for item in self.items)
+        return self * -1
 
 
 def _copy(value):

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 
 from ripstop.base.errors import CompileError
+from ripstop.base.lazy import lazy
 from ripstop.base.location import Loc, Source
 
 Position = tuple[int, int]
@@ -38,7 +39,7 @@ class Text:
         """Whether this very code object's lines are known, so that its file no longer matters."""
         return code is self._code and bool(self.file_lines)
 
-    @functools.cached_property
+    @lazy
     def source(self) -> Source:
         """The function's own lines, from its first decorator on."""
         code, lines = self._code, self.file_lines
@@ -63,7 +64,7 @@ class Text:
             else:
                 return source
 
-    @functools.cached_property
+    @lazy
     def node(self) -> ast.FunctionDef:
         """The function's syntax tree. Line 2 is the source's first row."""
         code, _ = self._code, self.source
@@ -75,7 +76,7 @@ class Text:
             raise CompileError(_stale(code))
         return self._tree
 
-    @functools.cached_property
+    @lazy
     def names(self) -> Names:
         """What the body reads and binds."""
         return Names(self.node)
