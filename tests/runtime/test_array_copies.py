@@ -102,6 +102,14 @@ def test_the_kernels_compile_for_cuda(name, build_cubin, cpu):
     assert build_cubin(getattr(on_device, name), args, rank).image.startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize("length", [1024, 1025, 300_007])
+def test_a_long_fill_stops_at_its_end(length, device):
+    made = wp.zeros(length + 2, dtype=wp.vec3)
+    made[1:-1].fill_([1, 2, 3])
+    host = made.numpy()
+    assert (host[1:-1] == [1, 2, 3]).all() and not host[[0, -1]].any()
+
+
 def test_a_shifted_copy_within_one_large_array(device):
     host = np.arange(3_000_000, dtype=np.int32)
     made = wp.array(host)

@@ -28,7 +28,6 @@ NUMBERS = [
 ]
 
 SAME_AS_WARP = [
-    "",
     "wp.array([1.5, 2])",
     "wp.array([1, 2])",
     "wp.array([True])",
@@ -70,8 +69,7 @@ SAME_AS_WARP = [
     "wp.array(grid(3), dtype=float).view(wp.vec3)",
     "wp.array(grid(2, 2, 2), dtype=wp.mat22).view(int)",
     "wp.array(grid(4, 3))[1:, 1]",
-    "",
-][1:-1]
+]
 
 
 def grid(*shape):
@@ -283,7 +281,7 @@ def test_every_spelling_annotates_a_kernel(annotation, cpu):
     wp.launch(mark, 1, [made])
     assert made.list() == [0, 0, 1, 0]
     with pytest.raises(TypeError, match="argument 'a'"):
-        wp.launch(mark, 1, [wp.zeros((2, 2), dtype=int)])
+        wp.launch(mark, 1, [wp.zeros((2, 2), dtype=int)[wp.zeros(1, dtype=int)]])
 
 
 def test_annotations_behave_as_clients_expect():

@@ -115,14 +115,14 @@ def test_an_array_of_structs_keeps_their_arrays_alive(how, device):
 
 def test_a_held_array_that_is_read_only_is_refused(cpu):
     values = wp.array(np.frombuffer(bytes(4), np.float32), copy=False)
-    with pytest.raises(wp.LaunchError, match="a Holder in it holds .* read-only"):
+    with pytest.raises(wp.LaunchError, match=r"a Holder in it holds .* read-only"):
         wp.launch(scaled_firsts, 1, [wp.full(1, Holder(1.0, values)), wp.zeros(1)])
 
 
 def test_a_held_array_on_another_device_is_refused(cuda):
     holder = Holder(2.0, wp.ones(1, device="cpu"))
     out = wp.zeros(1)
-    with pytest.raises(wp.LaunchError, match="a Holder in it holds .* is on cpu"):
+    with pytest.raises(wp.LaunchError, match=r"a Holder in it holds .* is on cpu"):
         wp.launch(scaled_firsts, 1, [wp.array([holder], dtype=Holder), out])
     wp.launch(scaled_firsts, 1, [wp.array([holder.to(cuda)], device="cpu").to(cuda), out])
     assert out.list() == [2]

@@ -119,7 +119,7 @@ def test_assigned_attributes_reach_kernels(device):
 def test_an_assigned_shape_cannot_reach_outside_the_memory(device):
     made = wp.zeros((2, 2), dtype=int)
     made.shape = (3, 2)
-    with pytest.raises(wp.LaunchError, match="'src'.*reaches outside its memory"):
+    with pytest.raises(wp.LaunchError, match=r"'src'.*reaches outside its memory"):
         seen_by(gather, made)
     made.shape = (1, 2)
     assert seen_by(gather, made).tolist() == [[0, 0]]

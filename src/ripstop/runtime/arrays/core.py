@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import math
+import operator
 import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ripstop.base.errors import warn
 from ripstop.device.base import Device
-from ripstop.device.cpu.device import CPU
 from ripstop.device.registry import DeviceLike
 from ripstop.runtime.arrays import elements, layout, views
 from ripstop.runtime.arrays.annotations import _ArrayAnnotation, checked_rank, element_class
-from ripstop.runtime.arrays.base import ArrayBase, sibling
+from ripstop.runtime.arrays.base import sibling
+from ripstop.runtime.arrays.exports import Exportable
 from ripstop.runtime.arrays.layout import BadType, BadValue, Shape
 from ripstop.runtime.arrays.storage import Storage
 from ripstop.types import model
 from ripstop.types.annotations import as_type
 from ripstop.types.composites import class_of
-from ripstop.types.structs import numpy_dtype
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -39,21 +34,26 @@ else:
 _DESCRIBING = frozenset(("ptr", "shape", "strides", "ndim", "dtype", "readonly"))
 
 
-@functools.cache
-def _facts(kind: model.Type, ndim: int) -> tuple[model.Array, Any, Callable[..., bytes], bool]:
-    packer = struct.Struct(f"<Q{2 * ndim}q").pack
-    return model.array_type(kind, ndim), class_of(kind), packer, elements.holds_arrays(kind)
+@functools.lru_cache(layout.REMEMBERED)
+def _described(
+    kind: model.Type, shape: Shape, strides: Shape
+) -> tuple[dict[str, Any], bytes, bool]:
+    """What does not depend on the address: attributes, the descriptor's end, and if it is plain."""
+    attributes = {
+        "_kind": kind,
+        "_rs_type": model.array_type(kind, len(shape)),
+        "dtype": class_of(kind),
+        "ndim": len(shape),
+        "shape": shape,
+        "strides": strides,
+        "size": math.prod(shape),
+        "is_contiguous": layout.is_dense(shape, strides, kind.size),
+    }
+    is_plain = not (layout.alignment(0, shape, strides) % kind.align or elements.holds_arrays(kind))
+    return attributes, struct.pack(f"<{2 * len(shape)}q", *shape, *strides), is_plain
 
 
-class Exposed:
-    """Shows host memory to NumPy, which keeps this, and so the array, alive."""
-
-    def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
-        self.owner = owner
-        self.__array_interface__ = interface
-
-
-class array(ArrayBase, Generic[DType, NDim]):
+class array(Exportable, Generic[DType, NDim]):
     """Elements of one `dtype` in the memory of a device. Kernels take arrays of 1 to 4 axes.
 
     It is a copy of `data` (an alias with `copy=False`), or wraps the memory at `ptr`, or is new and
@@ -63,15 +63,10 @@ class array(ArrayBase, Generic[DType, NDim]):
     copied to and from a GPU without waiting.
     """
 
-    ptr: Any
-    """The address of the first element. It is None if nothing was allocated."""
-    strides: Shape
-    readonly = False
     pinned = False
     is_transposed = False
     deleter: Any = None
     _rs_type: model.Array
-    _storage: Storage
     _descriptor: bytes
     _plain_descriptor: bytes | None = None
     """What a launch packs, unless this array needs more checks than of its type and device."""
@@ -149,32 +144,19 @@ class array(ArrayBase, Generic[DType, NDim]):
         strides: Shape,
     ) -> array[Any]:
         """Make this a view of `storage`. Set `readonly` first."""
-        own, address, ndim = self.__dict__, ptr or 0, len(shape)
-        rs_type, dtype, pack, holds_arrays = _facts(kind, ndim)
-        dense = layout.is_dense(shape, strides, kind.size)
-        spacing = address if dense else layout.alignment(address, shape, strides)
-        special = self.readonly or spacing % kind.align or holds_arrays or storage.owner_stream
+        own, address = self.__dict__, ptr or 0
         try:
-            descriptor = pack(address, *shape, *strides)
-        except struct.error:
+            attributes, axes, is_plain = _described(kind, shape, strides)
+            descriptor = address.to_bytes(8, "little") + axes
+        except (struct.error, OverflowError):
             raise layout.TooLarge(
                 f"the address {ptr}, shape {shape} and strides {strides} must each fit 64 bits"
             ) from None
-        own.update(
-            _kind=kind,
-            _rs_type=rs_type,
-            _storage=storage,
-            _descriptor=descriptor,
-            _plain_descriptor=None if special else descriptor,
-            dtype=dtype,
-            device=device,
-            ptr=ptr,
-            ndim=ndim,
-            shape=shape,
-            strides=strides,
-            size=math.prod(shape),
-            is_contiguous=dense,
-        )
+        own |= attributes
+        own["_storage"], own["device"], own["ptr"] = storage, device, ptr
+        own["_descriptor"] = descriptor
+        special = not is_plain or address % kind.align or self.readonly or storage.owner_stream
+        own["_plain_descriptor"] = None if special else descriptor
         return self
 
     def _view(self, kind: model.Type, offset: int, shape: Shape, strides: Shape) -> array[Any]:
@@ -197,7 +179,7 @@ class array(ArrayBase, Generic[DType, NDim]):
 
     def _describe_again(self, changed: str) -> None:
         kind, shape = elements.element_type(self.dtype), layout.as_shape(self.shape)
-        strides, ptr = layout.integers(self.strides, "strides"), self.ptr or 0
+        strides, ptr = layout.integers(self.strides, "strides"), operator.index(self.ptr or 0)
         if changed == "ptr" and not self._storage.low <= ptr < self._storage.high:
             self.__dict__["_storage"] = Storage(self._storage.owner, 0, 1 << 64)  # Extent unknown.
         self.__dict__["size"] = math.prod(shape)
@@ -208,7 +190,7 @@ class array(ArrayBase, Generic[DType, NDim]):
             raise BadValue(f"it has the shape {shape}, but no data")
         if high and not self._storage.low <= ptr + low <= ptr + high <= self._storage.high:
             raise BadValue(f"shape {shape} with strides {strides} reaches outside its memory")
-        self._place(kind, self.device, self._storage, self.ptr, shape, strides)
+        self._place(kind, self.device, self._storage, self.ptr and ptr, shape, strides)
 
     def _check_usable(self) -> None:
         if self.device is None:
@@ -226,6 +208,8 @@ class array(ArrayBase, Generic[DType, NDim]):
     @property
     def is_aligned(self) -> bool:
         """Whether every element is at an address that its type allows."""
+        if self._plain_descriptor:
+            return True
         spacing = layout.alignment(self.ptr or 0, self.shape, self.strides)
         return not (self.size and spacing % self._kind.align)
 
@@ -334,88 +318,6 @@ class array(ArrayBase, Generic[DType, NDim]):
         kind = elements.element_type(dtype)
         view = self._view(kind, 0, *views.reinterpret(self.shape, self.strides, self._kind, kind))
         return self._with_grad(view, lambda grad: grad.view(dtype))
-
-    # Exchange
-
-    def _interface(self) -> dict[str, Any]:
-        """The array interface. Vectors and matrices are scalars in it, and bfloat16 is uint16."""
-        self._check_usable()
-        scalar, inner = model.scalar_of(self._kind), elements.components(self._kind)
-        strides = self.strides + layout.dense_strides(inner, scalar.size) if inner else self.strides
-        return {
-            "data": (self.ptr or 0, self.readonly),
-            "shape": self.shape + inner,
-            "strides": strides,
-            "typestr": numpy_dtype(scalar).str,
-            "version": 3,
-        }
-
-    def _host(self) -> NDArray[Any]:
-        """A CPU array's memory, as NumPy sees it."""
-        interface, scalar = self._interface(), model.scalar_of(self._kind)
-        if not self.size:
-            return np.empty(interface["shape"], numpy_dtype(scalar))
-        host = np.asarray(Exposed(self._storage, interface))
-        return host if isinstance(scalar, model.Scalar) else host.view(numpy_dtype(scalar))
-
-    def numpy(self) -> Any:
-        """The elements as a NumPy array: an alias on the CPU, and a copy from a GPU.
-
-        bfloat16 needs the `ml_dtypes` package; without it the result is the raw bits, as uint16.
-        """
-        host = (self if self.device is CPU else self._dense_on_host())._host()
-        if model.scalar_of(self._kind) is not model.BFLOAT16:
-            return host
-        if elements.numpy_bfloat16() is None:
-            warn("NumPy has no bfloat16, so this gives raw bits. Install `ml_dtypes` for values.")
-            return host
-        return host.view(elements.numpy_bfloat16())
-
-    def cptr(self) -> Any:
-        """A ctypes pointer to the scalars of a contiguous CPU array, or None if it is empty."""
-        self._check_usable()
-        if self.device is not CPU or not self.is_contiguous:
-            raise BadValue("only a contiguous array on the CPU has a ctypes pointer")
-        if not self.size:
-            return None
-        pointer = ctypes.cast(self.ptr, ctypes.POINTER(elements.ctype(model.scalar_of(self._kind))))
-        vars(pointer)["owner"] = self._storage
-        return pointer
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False and self.device is not CPU:
-            raise BadValue(f"NumPy cannot see an array on {self.device} without a copy")
-        host = self.numpy()
-        if copy is False and dtype is not None and np.dtype(dtype) != host.dtype:
-            raise BadValue(f"converting {host.dtype} to {np.dtype(dtype)} needs a copy")
-        converted: NDArray[Any] = host.astype(dtype or host.dtype, copy=bool(copy))
-        return converted
-
-    @property
-    def __array_interface__(self) -> dict[str, Any]:
-        scalar = model.scalar_of(self._kind)
-        if self.device is not CPU or scalar is model.BFLOAT16 or isinstance(scalar, model.Struct):
-            raise AttributeError(f"{self!r} on {self.device} has no array interface; use .numpy()")
-        return self._interface() if self.ptr else self._host().__array_interface__
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        interface: dict[str, Any] = sibling("foreign").cuda_interface(self)
-        return interface
-
-    def __dlpack__(
-        self,
-        stream: int | None = None,
-        *,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        return sibling("dlpack").export(self, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        device: tuple[int, int] = sibling("dlpack").device_code(self)
-        return device
 
     def __copy__(self) -> array[Any]:
         made: array[Any] = object.__new__(type(self))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ripstop.device.registry import DeviceLike
-from ripstop.runtime.arrays import elements, transfer
+from ripstop.runtime.arrays import elements, sources, transfer
 from ripstop.runtime.arrays.base import ArrayBase
 from ripstop.runtime.arrays.core import array
 from ripstop.runtime.arrays.layout import BadType, BadValue
@@ -25,13 +25,16 @@ def empty(
     **kwargs: Any,
 ) -> array[Any]:
     """An uninitialised array. It also takes `strides`, and `n` as an older name for `shape`."""
-    length, strides, _ = (kwargs.pop(name, None) for name in ("n", "strides", "ndim"))
-    if kwargs:
-        raise BadType(f"an array takes no argument '{next(iter(kwargs))}'")
+    for name in kwargs:
+        if name not in ("n", "strides", "ndim"):
+            raise BadType(f"an array takes no argument '{name}'")
     if shape is None:
-        shape = length or 0
-    flags = {"requires_grad": requires_grad, "retain_grad": retain_grad}
-    return array(None, dtype, shape, strides, None, None, device, pinned, **flags)
+        shape = kwargs.get("n") or 0
+    kind = elements.element_type(dtype)
+    made = sources.allocate(sources.blank(), kind, shape, kwargs.get("strides"), device, pinned)
+    if requires_grad or retain_grad:
+        made.requires_grad, made.retain_grad = requires_grad, retain_grad
+    return made
 
 
 def zeros(
@@ -169,7 +172,7 @@ def from_numpy(
 def from_ptr(
     ptr: int, length: int, dtype: Any = None, shape: Any = None, device: DeviceLike = None
 ) -> array[Any]:
-    """A view of `length` elements at an address, as `array(ptr=...)` is. The dtype must be given."""
+    """A view of `length` elements at an address, as `array(ptr=...)` is. It needs a dtype."""
     kind = elements.element_type(dtype)
     if ptr is None:
         raise BadValue("from_ptr() needs an address, not None")

@@ -13,8 +13,9 @@ from ripstop.device.base import Device
 from ripstop.device.cpu.device import CPU
 from ripstop.device.registry import get_device
 from ripstop.runtime.arrays import foreign, layout
-from ripstop.runtime.arrays.core import Exposed, array
+from ripstop.runtime.arrays.core import array
 from ripstop.runtime.arrays.creation import clone
+from ripstop.runtime.arrays.exports import Exposed
 from ripstop.runtime.arrays.layout import BadType, BadValue
 from ripstop.types import model
 
@@ -242,7 +243,7 @@ def _numpy_capsule(value: array[Any], size: int, max_version: Any) -> Any:
     NumPy's deleter is C, so unlike a ctypes callback it is safe on any thread, during an exception
     and after Python has stopped.
     """
-    described = value._interface() | {"typestr": f"<u{size}"}
+    described: dict[str, Any] = value._interface() | {"typestr": f"<u{size}"}
     if value.size:
         shell = np.asarray(Exposed(value._storage, described))
     else:

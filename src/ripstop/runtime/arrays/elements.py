@@ -6,6 +6,7 @@ import ctypes
 import functools
 import importlib
 import importlib.util
+import itertools
 import math
 from typing import Any
 
@@ -13,15 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ripstop.runtime.arrays.layout import BadType, BadValue, Shape, TooLarge, resolve_shape
+from ripstop.types import annotations as kinds
 from ripstop.types import model
-from ripstop.types.annotations import find_type, from_numpy, type_of
-from ripstop.types.composites import class_of
+from ripstop.types.annotations import find_type, type_of
+from ripstop.types.composites import CompositeValue, class_of
 from ripstop.types.model import BFLOAT16, Composite, Scalar, Struct, Type
 from ripstop.types.scalars import ScalarValue
 from ripstop.types.structs import StructValue, numpy_dtype, pack
 
 Held = list[tuple[int, Any]]
 """The arrays inside struct values, as `pack` lists them."""
+
+
+_ELEMENTS: dict[Any, Type] = {float: model.FLOAT32, int: model.INT32}
+from_numpy = functools.lru_cache(256)(kinds.from_numpy)
 
 
 def dtype_from_numpy(numpy_dtype: Any) -> Any:
@@ -42,6 +48,8 @@ def dtype_to_numpy(warp_dtype: Any) -> Any:
 
 def element_type(dtype: Any) -> Type:
     """The type that `dtype` names, which must be one that memory can hold."""
+    if isinstance(dtype, (type, Type)) and dtype in _ELEMENTS:
+        return _ELEMENTS[dtype]
     kind = find_type(dtype)
     if kind is None and (isinstance(dtype, np.dtype) or dtype in np.sctypeDict.values()):
         raise BadType(f"{dtype} is NumPy's type; use wp.dtype_from_numpy() to get Ripstop's")
@@ -50,6 +58,8 @@ def element_type(dtype: Any) -> Type:
             f"an array's dtype must be a scalar, vector, matrix or struct type, such as float or "
             f"wp.vec3, not {kind or repr(dtype)}"
         )
+    if dtype is kind or dtype is class_of(kind):
+        _ELEMENTS[dtype] = kind
     return kind
 
 
@@ -105,6 +115,12 @@ def _first(data: Any) -> Any:
 
 
 def _as_numpy(data: Any) -> NDArray[Any]:
+    if isinstance(data, list) and data and isinstance(first := data[0], CompositeValue):
+        is_uniform = len(set(map(type, data))) == 1
+        if is_uniform and first._scalar is not BFLOAT16:  # NumPy would convert them one by one.
+            numbers = itertools.chain.from_iterable([each._items for each in data])
+            flat = np.fromiter(numbers, first._scalar.name, len(data) * first._length_)
+            return flat.reshape(len(data), -1)
     try:
         return np.asarray(data)
     except ValueError as error:
@@ -131,9 +147,11 @@ def to_elements(data: Any, dtype: Any, shape: Any, held: Held) -> tuple[NDArray[
         kind = kind or from_numpy(host.dtype)
         if kind is None:
             raise BadType(f"no Ripstop type matches the data's, {host.dtype}; give a dtype")
-        scalar = model.scalar_of(kind)
+        scalar = kind.dtype if isinstance(kind, Composite) else kind
         assert isinstance(scalar, Scalar)
         host = _numbers(host, data, scalar)
+    if shape is None and not isinstance(kind, Composite):
+        return host, kind
     return host.reshape(grouped_shape(host.shape, kind, shape)), kind
 
 
@@ -157,10 +175,10 @@ def grouped_shape(given: Shape, kind: Type, wanted: Any) -> Shape:
 
 
 def _numbers(host: NDArray[Any], data: Any, kind: Scalar) -> NDArray[Any]:
-    wanted, is_bfloat16 = numpy_dtype(kind), host.dtype.kind == "V" and from_numpy(host.dtype)
+    wanted = numpy_dtype(kind)
     if host.dtype == wanted:
         return host
-    if is_bfloat16:
+    if from_numpy(host.dtype) is BFLOAT16:
         if kind is BFLOAT16:
             return host.view(wanted)
         host = widen_bfloat16(host)

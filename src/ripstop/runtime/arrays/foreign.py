@@ -17,7 +17,6 @@ from ripstop.runtime.arrays.core import array
 from ripstop.runtime.arrays.layout import BadType, BadValue, Shape
 from ripstop.runtime.arrays.storage import Outliving, OwnerStream, Storage
 from ripstop.types import model
-from ripstop.types.annotations import from_numpy
 from ripstop.types.model import Scalar, Struct, Type
 from ripstop.types.structs import numpy_dtype
 
@@ -49,7 +48,7 @@ def wrap(buffer: Buffer, dtype: Any, is_argument: bool = False) -> array[Any]:
     A launch keeps its arguments until it is done. Any other array has to see to that itself.
     """
     kind = buffer.kind if dtype is None else elements.element_type(dtype)
-    if not _fits(buffer.kind, model.scalar_of(kind)):
+    if kind is not buffer.kind and not _fits(buffer.kind, model.scalar_of(kind)):
         raise BadType(f"cannot see {buffer.kind} as {kind} without a copy; convert the data first")
     shape, strides = buffer.shape or (1,), buffer.strides or (kind.size,)
     if inner := elements.components(kind):
@@ -58,13 +57,15 @@ def wrap(buffer: Buffer, dtype: Any, is_argument: bool = False) -> array[Any]:
     if high and not ptr:
         raise BadValue(f"the array has the shape {shape}, but no data")
     outlives = device.is_cuda and not is_argument
-    storage = Storage(Outliving(buffer.owner, device) if outlives else buffer.owner, 0, 0)
-    storage.low, storage.high, storage.owner_stream = ptr + low, ptr + high, buffer.owner_stream
+    owner = Outliving(buffer.owner, device) if outlives else buffer.owner
+    storage = Storage(owner, ptr + low, ptr + high)
+    storage.owner_stream = buffer.owner_stream
     if outlives and buffer.owner_stream and (handle := buffer.owner_stream()) is not None:
         gpu: Any = device
         gpu.stream.wait_handle(handle)  # The owner may be on another stream when this is used.
     made = sources.blank()
-    made.__dict__.update(readonly=buffer.readonly, pinned=buffer.pinned)
+    if buffer.readonly or buffer.pinned:
+        made.__dict__.update(readonly=buffer.readonly, pinned=buffer.pinned)
     return made._place(kind, device, storage, ptr, shape, strides)
 
 
@@ -98,7 +99,7 @@ def _element(dtype: np.dtype[Any], wanted: Type | None) -> Type:
         return wanted
     if wanted is model.BFLOAT16 and dtype == np.uint16:
         return wanted
-    kind = from_numpy(dtype) if dtype.isnative else None
+    kind = elements.from_numpy(dtype) if dtype.isnative else None
     if kind is None:
         raise BadType(f"an array of {dtype} cannot be used as {wanted or 'any Ripstop type'}")
     return kind
@@ -167,7 +168,7 @@ def borrow(value: Any, wanted: model.Array | None, is_argument: bool = False) ->
     A generic `wanted` takes the buffer's scalars as they are, unless it needs vectors or matrices.
     """
     element = None if wanted is None else wanted.dtype
-    scalar = None if element is None or element.generic else model.scalar_of(element)
+    scalar = None if element is None or element.generic else getattr(element, "dtype", element)
     buffer = describe(value, scalar)
     if buffer is None:
         return None

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 from ripstop.base.errors import Error, also
 
 Shape = tuple[int, ...]
+
+REMEMBERED = 1024
+"""Layouts whose arithmetic is cached. Programs make the same few over and over."""
 
 BadValue = also(Error, ValueError)
 BadType = also(Error, TypeError)
@@ -30,6 +33,8 @@ def integers(value: Any, what: str) -> Shape:
 
 def as_shape(value: Any) -> Shape:
     """`value` as a shape that an array can have."""
+    if type(value) is int and value >= 0:
+        return (value,)
     shape = integers(value, "a shape")
     if not shape:
         raise BadValue("an array needs at least one axis; for a single element use shape=1")
@@ -48,7 +53,8 @@ def resolve_shape(value: Any, size: int) -> Shape:
     return shape
 
 
-def dense_strides(shape: Sequence[int], itemsize: int) -> Shape:
+@functools.lru_cache(REMEMBERED)
+def dense_strides(shape: Shape, itemsize: int) -> Shape:
     """The strides of a row-major array with no gaps."""
     strides = [itemsize]
     for length in shape[:0:-1]:
@@ -65,6 +71,7 @@ def is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
     return True
 
 
+@functools.lru_cache(REMEMBERED)
 def reach(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
     """The first byte that an array touches and the one past its last, from its address."""
     if 0 in shape:

@@ -243,9 +243,9 @@ def _apart(value: Any, outputs: list[Any]) -> Any:
     if not isinstance(value, ArrayBase):
         return value
     for each in outputs:
-        are_plain = isinstance(value, array) and isinstance(each, array)
         same = value is each or (
-            are_plain
+            isinstance(value, array)
+            and isinstance(each, array)
             and value._rs_descriptor() == each._rs_descriptor()
             and value._kind.size == each._kind.size
         )

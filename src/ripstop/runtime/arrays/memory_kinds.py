@@ -60,7 +60,7 @@ def ipc_handle(value: array[Any]) -> bytes:
 def from_ipc_handle(
     handle: bytes, dtype: Any, shape: Any, strides: Any = None, device: DeviceLike = None
 ) -> array[Any]:
-    """A view of another process's GPU array, from its `ipc_handle()`. That array must outlive it."""
+    """A view of another process's GPU array, from its `ipc_handle()`. That one must outlive it."""
     gpu: Any = get_device(device)
     kind = elements.element_type(dtype)
     if not isinstance(handle, bytes) or len(handle) != _HANDLE_BYTES:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ripstop.runtime.arrays import layout
-from ripstop.runtime.arrays.core import Exposed, array
+from ripstop.runtime.arrays.core import array
+from ripstop.runtime.arrays.exports import Exposed
 from ripstop.runtime.arrays.indexed import indexedarray
+
+_BLOCK = 1 << 18
 
 
 def data_of(value: Any) -> array[Any]:
@@ -69,8 +74,21 @@ def copier(dest: Any, src: Any) -> Callable[[], None]:
     return run
 
 
+def _repeat(ptr: int, element: bytes, size: int) -> None:
+    """Write a short run of elements, then copy what is written, in blocks that stay in cache."""
+    start = element * min(size // len(element), 1024)
+    ctypes.memmove(ptr, start, done := len(start))
+    block = done
+    while done < size:
+        block = done if done < _BLOCK else block
+        ctypes.memmove(ptr + done, ptr, min(block, size - done))
+        done += block
+
+
 def filler(dest: Any, element: bytes) -> Callable[[], None]:
     """What sets every element of an array, which must not be empty."""
+    if dest.is_contiguous:
+        return functools.partial(_repeat, dest.ptr, element, dest.size * len(element))
     to = _raw(dest)
     item = np.frombuffer(element, to.dtype)
 

@@ -98,19 +98,19 @@ _UNKNOWN = object()
 """The owner of memory that somebody else frees."""
 
 
-def alias_host(made: array[Any], host: NDArray[Any], kind: Type) -> array[Any]:
-    """Make `made` a view of a NumPy array that is laid out as `to_elements` gives it."""
-    shape, strides, inner = host.shape, host.strides, elements.components(kind)
-    if inner:
-        shape, strides = layout.fold_components(shape, strides, inner, host.itemsize, kind)
-    ptr, (low, high) = host.ctypes.data, layout.reach(shape, strides, kind.size)
+def alias_host(host: NDArray[Any], kind: Type, held: elements.Held) -> array[Any]:
+    """An array on what `to_elements` gave. It is a copy only if components are not adjacent."""
+    inner = elements.components(kind)
+    outer = host.ndim - len(inner)
+    if inner and not layout.is_dense(inner, host.strides[outer:], host.itemsize):
+        host = host.copy()
+    made, ptr = blank(), host.ctypes.data
+    shape, strides = host.shape[:outer], host.strides[:outer]
+    low, high = layout.reach(shape, strides, kind.size)
+    storage = Storage(host, ptr + low, ptr + high)
+    storage.held = {each._rs_descriptor(): each for _, each in held}
     made.__dict__["readonly"] = not host.flags.writeable
-    return made._place(kind, CPU, Storage(host, ptr + low, ptr + high), ptr, shape, strides)
-
-
-def hold(storage: Storage, held: elements.Held) -> None:
-    """Keep the arrays that structs point to alive for as long as the structs' memory is."""
-    storage.held |= {each._rs_descriptor(): each for _, each in held}
+    return made._place(kind, CPU, storage, ptr, shape, strides)
 
 
 def from_data(
@@ -125,44 +125,50 @@ def from_data(
 ) -> None:
     """Make `made` a copy of `data`, or without `copy` an alias of it where that can be."""
     target = get_device(device)
-    source, is_alias = as_array(data, dtype, shape)
-    if not copy and source.device is target and (source.pinned or not pinned):
-        made.__dict__.update(readonly=source.readonly, pinned=source.pinned)
-        made._place(source._kind, target, source._storage, source.ptr, source.shape, source.strides)
+    held: elements.Held = []
+    source, kind = convert(data, dtype, shape, held)
+    is_host = isinstance(source, np.ndarray)
+    lengths = (
+        source.shape[: source.ndim - len(elements.components(kind))] if is_host else source.shape
+    )
+    if copy:
+        allocate(made, kind, lengths, strides, target, pinned)
+        sibling("transfer").copy_converted(made, source, held)
+        return
+    view = alias_host(source, kind, held) if is_host else source
+    if view.device is target and (view.pinned or not pinned):
+        made.__dict__.update(readonly=view.readonly, pinned=view.pinned)
+        made._place(kind, target, view._storage, view.ptr, view.shape, view.strides)
+        change = None if _shares(view, data) else f"be converted to {kind}"
     else:
-        allocate(made, source._kind, source.shape, strides, target, pinned)
-        sibling("transfer").copy_data(made, source, data)
-    if not copy and not isinstance(data, list | tuple) and made.size:
-        if made._storage is not source._storage:
-            warn(f"copy=False cannot be honoured: the data must move to memory on {target}")
-        elif not is_alias:
-            warn(f"copy=False cannot be honoured: the data must be converted to {made._kind}")
+        sibling("transfer").copy(allocate(made, kind, lengths, strides, target, pinned), view)
+        change = f"move to {'pinned ' if made.pinned else ''}memory on {target}"
+    if change and made.size and not isinstance(data, list | tuple | range):
+        warn(f"copy=False cannot be honoured: the data must {change}")
 
 
-def as_array(data: Any, dtype: Any, shape: Any) -> tuple[array[Any], bool]:
-    """`data` as an array wherever it is now, and whether that shares its memory."""
-    original = data
-    if not isinstance(data, list | tuple | np.ndarray):
+def _shares(view: array[Any], data: Any) -> bool:
+    if isinstance(data, list | tuple | range):
+        return False
+    if isinstance(data, np.ndarray | bytes | bytearray | memoryview):
+        return bool(view.ptr == np.asarray(data).ctypes.data)
+    original = data if isinstance(data, ArrayBase) else sibling("foreign").borrow(data, None, True)
+    return isinstance(original, array) and original.ptr == view.ptr
+
+
+def convert(data: Any, dtype: Any, shape: Any, held: elements.Held) -> tuple[Any, Type]:
+    """`data` as elements, and their type. They are an array, or else NumPy's from `to_elements`."""
+    if not isinstance(data, (list, tuple, np.ndarray)):
         other = data if isinstance(data, ArrayBase) else sibling("foreign").borrow(data, None)
         if other is not None:
             other._check_usable()
             kind = other._kind if dtype is Any or dtype is None else elements.element_type(dtype)
             if model.scalar_of(kind) is model.scalar_of(other._kind):
-                view = _regrouped(other, kind, shape)
-                return view, view._storage is getattr(other, "_storage", None)
+                return _regrouped(other, kind, shape), kind
             data = other._dense_on_host()._host()
             if model.scalar_of(other._kind) is model.BFLOAT16:
                 data = elements.widen_bfloat16(data)
-            original = None
-    held: elements.Held = []
-    host, kind = elements.to_elements(data, dtype, shape, held)
-    inner = len(elements.components(kind))
-    if inner and not layout.is_dense(host.shape[-inner:], host.strides[-inner:], host.itemsize):
-        host = np.ascontiguousarray(host)
-    is_alias = not isinstance(original, list | tuple | None) and np.may_share_memory(host, data)
-    view = alias_host(blank(), host, kind)
-    hold(view._storage, held)
-    return view, is_alias
+    return elements.to_elements(data, dtype, shape, held)
 
 
 def _regrouped(other: Any, kind: Type, shape: Any) -> array[Any]:

@@ -6,6 +6,8 @@ import contextlib
 import operator
 from typing import Any
 
+import numpy as np
+
 from ripstop.device.cpu.device import CPU
 from ripstop.device.loans import Loan
 from ripstop.runtime.arrays import elements, on_host, sources
@@ -117,6 +119,8 @@ def _staged(value: Any, stream: Any) -> array[Any]:
 
 def _ordered(stream: Any, device: Any, *arrays: Any) -> contextlib.AbstractContextManager[Any]:
     """Orders work on memory that another library uses against that library's stream."""
+    if device is CPU:
+        return _UNORDERED
     loans = [Loan(s, s.owner_stream()) for each in arrays if (s := each._storage).owner_stream]
     return (stream or device.stream).borrowing(loans) if loans else _UNORDERED
 
@@ -193,16 +197,20 @@ def read_back(value: Any) -> array[Any]:
     return dense
 
 
-def copy_data(dest: Any, src: array[Any], data: Any) -> None:
-    """Copy `src`, which was made from `data`. A graph records NumPy data as it is now."""
-    is_temporary = src.device is CPU and not isinstance(data, ArrayBase)
-    if is_temporary and (dest.device.is_capturing or not src.is_contiguous):
-        snapshot = _scratch(src, CPU, None)
-        snapshot._storage.held = src._storage.held
-        if src.size:
-            on_host.copier(snapshot, src)()
-        src = snapshot
-    copy(dest, src)
+def copy_converted(dest: Any, source: Any, held: elements.Held) -> None:
+    """Copy what `sources.convert` gave. A graph records NumPy data as it is now."""
+    if not isinstance(source, np.ndarray):
+        copy(dest, source)
+        return
+    device = dest.device
+    if device.is_capturing or not source.flags.c_contiguous:
+        source = source.copy()
+    is_simple = dest.is_contiguous and not elements.holds_arrays(dest._kind)
+    if is_simple and 0 < source.nbytes <= dest.size * dest._kind.size:
+        with _ordered(None, device, dest):
+            device.copy(dest.ptr, source.ctypes.data, source.nbytes, keep=(dest._storage, source))
+    else:
+        copy(dest, sources.alias_host(source, dest._kind, held))
 
 
 def assign(dest: Any, data: Any) -> None:
@@ -211,7 +219,8 @@ def assign(dest: Any, data: Any) -> None:
         copy(dest, data)
     else:
         _check_writable(dest)
-        copy_data(dest, sources.as_array(data, dest._kind, None)[0], data)
+        held: elements.Held = []
+        copy_converted(dest, sources.convert(data, dest._kind, None, held)[0], held)
 
 
 def fill(dest: Any, value: Any) -> None:
@@ -222,8 +231,12 @@ def fill(dest: Any, value: Any) -> None:
     if not dest.size:
         return
     if dest.is_contiguous and element.count(element[0]) == len(element):
-        with _ordered(None, device, dest):
-            device.memset(dest.ptr, element[0], dest.size * len(element), keep=(dest._storage,))
+        size, keep = dest.size * len(element), (dest._storage,)
+        if dest._storage.owner_stream is None:
+            device.memset(dest.ptr, element[0], size, None, keep)
+        else:
+            with _ordered(None, device, dest):
+                device.memset(dest.ptr, element[0], size, None, keep)
     elif device is CPU:
         CPU.submit(on_host.filler(dest, element), keep=(dest, held))
     else:

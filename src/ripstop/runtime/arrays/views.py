@@ -30,13 +30,18 @@ class Selection(NamedTuple):
 
 def select(shape: Shape, strides: Shape, key: Any) -> Selection:
     """Apply integers, slices, index arrays and one `...` to the axes."""
+    if type(key) is int and len(shape) > 1 and 0 <= key < shape[0]:  # The commonest case.
+        return Selection(key * strides[0], shape[1:], strides[1:], [])
     parts = list(key) if isinstance(key, tuple) else [key]
-    gap = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
+    gap = len(parts)
+    for at, part in enumerate(parts):
+        gap = at if part is Ellipsis else gap
     del parts[gap : gap + 1]
     if len(parts) > len(shape):
         raise BadIndex(f"{len(parts)} indices are too many for an array of shape {shape}")
     parts[gap:gap] = [slice(None)] * (len(shape) - len(parts))
-    offset, axes = 0, []
+    offset = 0
+    axes: list[tuple[int, int, Any]] = []
     for axis, (part, length, stride) in enumerate(zip(parts, shape, strides, strict=True)):
         if isinstance(part, slice):
             picked = range(length)[part]
@@ -45,7 +50,9 @@ def select(shape: Shape, strides: Shape, key: Any) -> Selection:
             axes.append((count, stride * picked.step if count > 1 else stride, None))
         elif isinstance(part, ArrayBase):
             axes.append((length, stride, part))
-        elif not hasattr(part, "__index__") or getattr(part, "ndim", 0) or isinstance(part, bool):
+        elif (
+            not hasattr(part, "__index__") or getattr(part, "ndim", None) or isinstance(part, bool)
+        ):
             raise BadIndex(f"an index is an integer, a slice or a wp.array of int32, not {part!r}")
         elif -length <= operator.index(part) < length:
             offset += operator.index(part) % length * stride

@@ -62,6 +62,9 @@ def from_jax(jax_array: Any, dtype: Any = None) -> array[Any]:
 def to_jax(warp_array: array[Any]) -> Any:
     """A JAX array that shares an array's memory. Do not change the array while JAX uses it."""
     value = foreign.expect_array(warp_array)
+    if value.readonly:  # JAX never writes, but its version of DLPack cannot say so.
+        value = value[:]
+        value.readonly = False
     made = importlib.import_module("jax.dlpack").from_dlpack(value)
     if made.dtype.name != model.scalar_of(value._kind).name:
         warn(f"JAX copied {value!r} to {made.dtype}, since its option jax_enable_x64 is off")
