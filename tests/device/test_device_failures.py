@@ -293,3 +293,26 @@ def test_a_forked_child_is_told_to_spawn(run_on_gpu):
     done = run_on_gpu(source)
     assert done.returncode == 0, done.stderr
     assert done.stdout == "True\n" * 4 + "2\nother handlers ran\n"
+
+
+@pytest.mark.gpu
+def test_a_crash_in_unchecked_code_is_a_fault(run_script):
+    source = """
+        import ripstop as wp
+
+        @wp.func_native("*(volatile int*)8 = 1;")
+        def crash(): ...
+
+        @wp.kernel
+        def crashes(a: wp.array[int]):
+            crash()
+
+        wp.launch(crashes, 1, [wp.zeros(1, dtype=int)])
+        try:
+            wp.synchronize()
+        except wp.KernelFault as error:
+            print(error)
+    """
+    done = run_script(source)
+    assert "ILLEGAL_ADDRESS" in done.stdout and "until the process restarts" in done.stdout
+    assert done.returncode == 1 and "Traceback" not in done.stderr

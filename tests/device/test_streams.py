@@ -195,3 +195,16 @@ def test_an_event_opens_in_another_process(run_script):
     """
     done = run_script(source, event.ipc_handle().hex())
     assert done.stdout == "True\n", done.stderr
+
+
+def test_each_replay_is_ordered_against_the_lenders_stream_of_the_moment(fake):
+    a, owner, ours = ints(0), Owner(), wp.get_stream().cuda_stream
+    owner.owner_stream = lambda: theirs
+    with wp.ScopedCapture() as capture:
+        loans.lend(owner, 1)
+        wp.launch(add, 1, [a, 1])
+    theirs = driver.call("cuStreamCreate", 1)
+    driver.call("cuMemsetD8Async", a.ptr, 0, 4, theirs)
+    wp.capture_launch(capture.graph)
+    assert fake.streams[ours].clock == fake.streams[theirs].clock
+    assert set(fake.streams[ours].clock) == {ours, theirs}

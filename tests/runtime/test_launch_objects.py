@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import weakref
 from typing import Any
 
 import pytest
@@ -104,3 +105,34 @@ def test_print_launches_and_verify_cuda(device, settings, capsys):
     with pytest.raises(IndexError):
         wp.launch(add, 2, [ints(0), 1])
     assert capsys.readouterr().out == f"kernel: add dim: (2,) device: {device}\n"
+
+
+def test_a_graph_keeps_an_argument_that_is_later_replaced(cpu):
+    command = wp.launch(add, 1, [None, 1], record_cmd=True)
+    a = ints(0)
+    alive = weakref.ref(a)
+    command.set_param_at_index(0, a)
+    with wp.ScopedCapture() as capture:
+        command.launch()
+    command.set_param_at_index(0, ints(0))
+    del a
+    gc.collect()
+    wp.capture_launch(capture.graph)
+    assert first(alive()) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_a_tensor_is_ordered_against_the_stream_of_each_launch(in_graph):
+    torch = pytest.importorskip("torch")
+    tensor = torch.zeros(1, dtype=torch.int32, device="cuda")
+    command = wp.launch(add, 1, [tensor, 1], device="cuda:0", record_cmd=True)
+    with wp.ScopedCapture("cuda:0") as capture:
+        command.launch()
+    for _ in range(2):  # The first turn loads kernels, which waits for the GPU.
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(100_000_000)
+            tensor.fill_(10)
+            wp.capture_launch(capture.graph) if in_graph else command.launch()
+            assert (2 * tensor).item() == 22

@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 
 
 class Loan(NamedTuple):
-    """Memory that `owner` keeps alive, and the handle of the CUDA stream that it is used on."""
+    """Memory that `owner` keeps alive, and the handle of the CUDA stream that it is used on.
+
+    If `owner.owner_stream` is a function, a graph calls it for the handle at each replay.
+    """
 
     owner: Any
     stream: int | None

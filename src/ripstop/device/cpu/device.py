@@ -44,7 +44,7 @@ class CpuDevice(Device):
     is_cpu = True
 
     def __init__(self) -> None:
-        self._captures: dict[int, CpuCapture] = {}
+        self._captures: dict[threading.Thread, CpuCapture] = {}
         self.watched = self._captures
 
     @property
@@ -62,14 +62,14 @@ class CpuDevice(Device):
     @property
     def capture(self) -> CpuCapture | None:
         """The capture that this thread has begun."""
-        return self._captures.get(threading.get_ident())
+        return self._captures.get(threading.current_thread())
 
     def set_capture(self, capture: CpuCapture | None) -> None:
         """Start or stop recording this thread's work."""
         if capture is None:
-            del self._captures[threading.get_ident()]
+            del self._captures[threading.current_thread()]
         else:
-            self._captures[threading.get_ident()] = capture
+            self._captures[threading.current_thread()] = capture
 
     @property
     def is_capturing(self) -> bool:

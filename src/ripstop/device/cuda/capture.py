@@ -12,7 +12,7 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ripstop.base.errors import Error, LaunchError
@@ -21,9 +21,13 @@ from ripstop.device.cuda.activities import TIMING_GRAPH
 from ripstop.device.cuda.events import Event
 from ripstop.device.cuda.streams import Stream
 from ripstop.device.graph import Body, Capture, Graph
+from ripstop.device.loans import Loan
 
 if TYPE_CHECKING:
     from ripstop.device.cuda.device import CudaDevice
+
+Lenders = set[Callable[[], int | None]]
+"""Each gives the stream on which another library now uses memory that a graph borrows."""
 
 _CAPTURE_ERRORS = range(900, 909)
 """The statuses with which a capture that has gone wrong ends."""
@@ -34,8 +38,11 @@ class CudaGraph(Graph):
 
     device: CudaDevice
 
-    def __init__(self, device: CudaDevice, handle: Any, kept: list[Any], branches: bool) -> None:
+    def __init__(
+        self, device: CudaDevice, handle: Any, kept: list[Any], branches: bool, lenders: Lenders
+    ) -> None:
         self.device, self.handle, self._branches = device, handle, branches
+        self.lenders = lenders
         reclaimer = device.reclaimer
         # A replay may still be running when the graph is dropped.
         self._release = reclaimer.when_dropped(reclaimer.after_all_work, None, kept)
@@ -60,6 +67,14 @@ class CudaGraph(Graph):
             stream.capture.add_graph(stream, self)
             return
         device.raise_fault()
+        if self.lenders:
+            with stream.borrowing([Loan(None, lender()) for lender in self.lenders]):
+                self._replay(stream)
+        else:
+            self._replay(stream)
+
+    def _replay(self, stream: Stream) -> None:
+        device = self.device
         try:
             device.queue(TIMING_GRAPH, "graph", ("cuGraphLaunch", self._runnable), stream, ())
         except driver.DriverError as error:
@@ -80,6 +95,7 @@ class CudaCapture(Capture):
         self.origin, self.device = origin, origin.device
         self.external, self.parent = external, parent
         self.kept: list[Any] = [] if parent is None else parent.kept
+        self.lenders: Lenders = set() if parent is None else parent.lenders
         self.streams: dict[Stream, tuple[CudaCapture | None, Any]] = {}
         """The streams that take part, with the capture and the handle that each had before."""
         self.events: list[Event] = []
@@ -171,6 +187,7 @@ class CudaCapture(Capture):
     def add_graph(self, stream: Stream, child: CudaGraph) -> None:
         """Record a replay of another graph."""
         self.keep([child])
+        self.lenders |= child.lenders
         graph, nodes, _ = self._frontier(stream)
         node = driver.call("cuGraphAddChildGraphNode", graph, nodes, len(nodes), child.handle)
         self._continue_from(stream, node)
@@ -303,7 +320,7 @@ class CudaCapture(Capture):
         kept = self.kept
         self._thread = None
         try:
-            graph = CudaGraph(self.device, self._finish(), kept, self._branches)
+            graph = CudaGraph(self.device, self._finish(), kept, self._branches, self.lenders)
         except Error as error:
             raise Error(f"the capture on {self.device} made no graph: {error}") from None
         if self.external:  # Nothing tells when the owner's graph is dropped.

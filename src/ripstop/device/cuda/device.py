@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -46,6 +47,14 @@ def get_cuda_devices() -> list[CudaDevice]:
             if not started:
                 started[:] = [CudaDevice(n) for n in range(driver.call("cuDeviceGetCount"))]
     return list(started)
+
+
+def _after_fork() -> None:
+    global _starting
+    _starting = threading.RLock()  # Another thread of the parent may have held it.
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class _once(Generic[T]):
@@ -294,4 +303,6 @@ class CudaDevice(Device):
             self.synchronize()
         except Error as error:
             errors.append(error)
+        if errors and isinstance(errors[0], driver.DriverFault):
+            return errors  # The finalisers' errors only repeat it.
         return [*errors, *self.reclaimer.errors]

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ripstop.base.errors import Error
+from ripstop.base.errors import Error, KernelFault
 from ripstop.toolchain.cuda import INSTALL_ADVICE
 
 OLDEST_DRIVER = 13000
@@ -33,13 +33,23 @@ class DriverError(Error):
     code = 0
 
 
+class DriverFault(DriverError, KernelFault):
+    """A kernel crashed in code that has no checks, such as a native snippet."""
+
+    __module__ = "ripstop"
+
+
 def failure(call: str, status: Any) -> DriverError:
     """The error for a status other than success."""
     found, text = api.cuGetErrorString(status)
     meaning = text.decode() if not found else "no description"
-    if int(status) in _STICKY:
-        meaning += "; CUDA cannot recover from this, so restart the process"
     error = DriverError(f"{call} failed with {status.name} ({meaning})")
+    if int(status) in _STICKY:
+        error = DriverFault(
+            f"{error}. A kernel crashed, in a native snippet, with checks off or in another "
+            "library, and CUDA cannot be used again until the process restarts. "
+            "config.verify_cuda = True finds the launch."
+        )
     error.code = int(status)
     return error
 

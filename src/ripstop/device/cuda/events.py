@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import operator
 from typing import TYPE_CHECKING, Any, cast
 
 from ripstop.base.errors import Error
+from ripstop.base.lazy import lazy
 from ripstop.device.base import Device, not_cuda, resolve, waits_in_capture
 from ripstop.device.cuda import driver
 
@@ -76,7 +76,7 @@ class Event:
         """The driver's handle."""
         return int(self.handle)
 
-    @functools.cached_property
+    @lazy
     def _twin(self) -> Event:
         return Event(self.device)
 

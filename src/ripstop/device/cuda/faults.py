@@ -45,9 +45,8 @@ class FaultRecord:
             self._mapped = int(driver.call("cuMemHostGetDevicePointer", host, 0))
             self.claim = int(driver.call("cuMemAlloc", 16))
             """The device address that kernels are given."""
-            undo.callback(driver.call, "cuMemFree", self.claim)
-            self._reset()
             undo.pop_all()
+            self._reset()
 
     def register(self, explain: Explain) -> int:
         """The number by which a program's faults will name it."""

@@ -13,7 +13,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ripstop.base.errors import Error
 from ripstop.device.cuda import driver
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class Reclaimer:
         self._device = device
         self.lock = threading.RLock()
         """Held while actions run, and wherever a capture must not begin."""
-        self.errors: deque[Error] = deque()
+        self.errors: deque[driver.DriverError] = deque()
         self.streams: dict[object, tuple[Any, bool]] = {}
         """The handle of each stream that may have work, and whether another library owns it."""
         self._actions: deque[tuple[Action, tuple[Any, ...]]] = deque()
@@ -107,9 +106,9 @@ class Reclaimer:
             self._note(error)
 
     def _note(self, cause: driver.DriverError) -> None:
-        error = driver.DriverError(f"could not release a resource of {self._device}: {cause}")
+        error = type(cause)(f"could not release a resource of {self._device}: {cause}")
         error.code = cause.code
-        if all(str(known) != str(error) for known in list(self.errors)):
+        if all(known.code != error.code for known in list(self.errors)):
             self.errors.append(error)
 
     def _foreign_capture(self) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ripstop.base.errors import Error, also
+from ripstop.base.lazy import lazy
 from ripstop.device.base import Device, waits_in_capture
 from ripstop.device.cuda import driver
 from ripstop.device.cuda.events import Event, as_handle, enter_gpu, expect
@@ -114,7 +114,7 @@ class Stream:
         driver.call("cuStreamSynchronize", self.handle)
         self.device.settle()
 
-    @functools.cached_property
+    @lazy
     def cached_event(self) -> Event:
         """An event that is free for ordering other streams after this one."""
         return Event(self.device)
@@ -215,6 +215,9 @@ class Stream:
     def borrowing(self, loans: Sequence[Loan]) -> Iterator[None]:
         """Work queued in this block takes its turn on each loan's stream, and keeps its owner."""
         handles = {loan.stream for loan in loans if loan.stream is not None}
+        if self.capture is not None:
+            lenders = (getattr(loan.owner, "owner_stream", None) for loan in loans)
+            self.capture.lenders.update(filter(None, lenders))
         for handle in handles:
             self.wait_handle(handle)
         try:

@@ -16,7 +16,7 @@ from ripstop.runtime.execution.shape import launch_shape
 from ripstop.runtime.execution.submit import stream_device, submit, with_members
 from ripstop.runtime.kernel import Kernel
 from ripstop.runtime.plan import Plan
-from ripstop.types.model import round_up
+from ripstop.types.model import Struct, round_up
 
 _UNSET = object()
 """A parameter that was never given. It is passed as zeros."""
@@ -55,6 +55,9 @@ class Launch:
         self._ready: tuple[Any, bytes, Callable[[bytes, Any], None]] | None = None
         self._change({})
         self._prepare()
+        types = () if kernel.is_generic else kernel.plan(self.device, ()).compilation.types
+        self._simple = {at for at, kind in enumerate(types) if not isinstance(kind, Struct)}
+        """The parameters that hold no arrays inside them, and whose values choose no types."""
 
     def _change(self, values: Mapping[int, Any]) -> None:
         args = [values.get(at, value) for at, value in enumerate(self._args)]
@@ -94,6 +97,17 @@ class Launch:
 
     def set_param_at_index(self, index: int, value: Any, adjoint: bool = False) -> None:
         """Change the argument at a position."""
+        if index in self._simple and not adjoint and self._plan is not None:
+            try:  # A loop may change one argument before each launch, so this is kept short.
+                packed = self._plan.packers[index](value)
+            except Error as error:
+                raise error.with_traceback(None) from error.__cause__
+            finally:
+                lent = loans.pending and loans.collect()
+            if not lent and index not in self._borrowed:
+                self._args[index], self._packed[index] = value, packed
+                self._members[index], self._ready = [value], None
+                return
         _refuse_adjoint(adjoint)
         if not 0 <= operator.index(index) < len(self._args):
             raise also(LaunchError, IndexError)(
@@ -148,7 +162,7 @@ class Launch:
             if self._borrowed or device.watched or config.print_launches or config.verify_cuda:
                 for at in self._borrowed:
                     plan.packers[at](self._args[at])  # This lends them again.
-                submit(plan, self._shape, run, data, stream, (), [self._members])
+                submit(plan, self._shape, run, data, stream, (), self._members)
             else:
                 run(data, (stream or device.stream) if device.is_cuda else None)
         except Error as error:

@@ -50,7 +50,7 @@ def _program(kernel: Kernel, device: Device) -> CudaProgram:
     if kernel.is_generic:
         raise Error(f"kernel '{kernel.key}' is generic; give it types with wp.overload() first")
     plan = kernel.plan(device, ())
-    return cast(CudaProgram, plan._program(Facts(plan.summary.tid_rank or 1), 0))
+    return cast(CudaProgram, plan.program(Facts(plan.summary.tid_rank or 1), 0))
 
 
 def get_suggested_block_size(kernel: Kernel, device: DeviceLike = None) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -54,7 +55,9 @@ def submit(
     if config.print_launches:
         print(f"kernel: {plan.name} dim: {shape} device: {device}")
     if device.is_cpu:
-        CPU.submit(lambda: run(data, None), [*lent, *members] if CPU.is_capturing else ())
+        CPU.submit(
+            functools.partial(run, data, None), [*lent, *members] if CPU.is_capturing else ()
+        )
         return
     stream = stream or device.stream
     is_captured = bool(device.watched) and stream.is_capturing
