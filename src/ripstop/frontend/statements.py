@@ -202,7 +202,7 @@ def _for(cx: Context, node: ast.For) -> None:
         bounds = _range(cx, node.iter)
         sequence: Sequence[Any] | None
         if bounds is None:
-            sequence = items(cx, evaluate(cx, node.iter))
+            sequence = items(cx, cx.snapshot(evaluate(cx, node.iter)))
         else:
             sequence = _unrolled_range(cx, node, bounds)
     if sequence is not None:
