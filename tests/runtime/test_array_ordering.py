@@ -155,6 +155,27 @@ def test_exported_memory_is_not_reused_while_torch_reads_it(torch):
     assert (result.cpu() == 1).all() and not others[0].numpy().any()
 
 
+def test_the_cpu_waits_for_a_copy_of_pinned_memory(delay):
+    pinned, made = wp.zeros(COUNT, device="cpu", pinned=True), wp.ones(COUNT)
+    out = wp.zeros(COUNT, device="cpu")
+    uses = [
+        lambda: wp.launch(plus_one, COUNT, [pinned[:], out], device="cpu") or out.numpy() - 1,
+        lambda: wp.clone(pinned[::2], pinned=False).numpy(),
+        pinned.numpy,
+    ]
+    uses[0]()
+    for use in uses:
+        pinned.zero_()
+        delay()
+        wp.copy(pinned, made)
+        assert not wp.get_stream().is_complete
+        assert (use() == 1).all()
+    delay()
+    wp.copy(made, pinned)
+    pinned.fill_(9.0)
+    assert (made.numpy() == 1).all()
+
+
 def test_streams_convert_both_ways(torch, cuda):
     assert wp.stream_from_torch().cuda_stream == torch.cuda.current_stream().cuda_stream
     assert wp.stream_to_torch(cuda).cuda_stream == cuda.stream.cuda_stream

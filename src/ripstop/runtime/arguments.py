@@ -116,6 +116,8 @@ def _admit(value: array, device: Device, is_written: bool, seen: set[int]) -> No
             "bytes, as its dtype needs. Pass a copy of it."
         )
     storage = value._storage
+    if value.pinned and device.is_cpu:
+        storage.settle()
     if storage.owner_stream or not storage.frees_in_order:
         lend(storage, storage.owner_stream() if storage.owner_stream else None)
     if storage.held and id(storage) not in seen:

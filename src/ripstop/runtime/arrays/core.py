@@ -156,6 +156,7 @@ class array(Exportable, Generic[DType, NDim]):
         own["_storage"], own["device"], own["ptr"] = storage, device, ptr
         own["_descriptor"] = descriptor
         special = not is_plain or address % kind.align or self.readonly or storage.owner_stream
+        special = special or self.pinned
         own["_plain_descriptor"] = None if special else descriptor
         return self
 

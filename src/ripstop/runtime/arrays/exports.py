@@ -47,6 +47,8 @@ class Exportable(ArrayBase):
     def _interface(self) -> dict[str, Any]:
         """The array interface. Vectors and matrices are scalars in it, and bfloat16 is uint16."""
         self._check_usable()
+        if self.pinned:
+            self._storage.settle()
         _, inner, steps, typestr = _as_scalars(self._kind)
         return {
             "data": (self.ptr or 0, self.readonly),
@@ -84,6 +86,7 @@ class Exportable(ArrayBase):
             raise BadValue("only a contiguous array on the CPU has a ctypes pointer")
         if not self.size:
             return None
+        self._storage.settle()
         pointer = ctypes.cast(self.ptr, ctypes.POINTER(elements.ctype(model.scalar_of(self._kind))))
         vars(pointer)["owner"] = self._storage
         return pointer

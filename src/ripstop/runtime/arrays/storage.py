@@ -14,7 +14,7 @@ _NONE: frozenset[Any] = frozenset()
 class Storage:
     """A range of addresses, which stays valid for as long as `owner` lives."""
 
-    __slots__ = ("held", "high", "low", "owner", "owner_stream", "watched")
+    __slots__ = ("held", "high", "low", "owner", "owner_stream", "transfers", "watched")
 
     def __init__(self, owner: Any, low: int, high: int) -> None:
         self.owner = owner
@@ -23,6 +23,8 @@ class Storage:
         self.owner_stream: OwnerStream | None = None
         self.watched: frozenset[Any] = _NONE
         """Other libraries' streams whose work must be done before this memory is reused."""
+        self.transfers: dict[Any, Any] | None = None
+        """By stream, the event that follows its last copy to or from this pinned memory."""
         self.held: dict[bytes, Any] = {}
         """The arrays that structs in this memory point to, by their descriptors."""
 
@@ -30,6 +32,18 @@ class Storage:
     def frees_in_order(self) -> bool:
         """Whether dropping this cannot harm work that is already queued on a GPU."""
         return self.owner is None or getattr(self.owner, "frees_in_order", False)
+
+    def note_transfer(self, stream: Any) -> None:
+        """Remember a copy that has just been queued, so that the host can wait for it."""
+        transfers = self.transfers = self.transfers or {}
+        transfers[stream] = stream.record_event(transfers.get(stream))
+
+    def settle(self) -> None:
+        """Wait for the copies that a GPU is making to or from this memory."""
+        for stream, event in list((self.transfers or {}).items()):
+            if self.transfers and not stream.device.captures:  # A wait would spoil a capture.
+                self.transfers.pop(stream, None)
+                event.synchronize()
 
 
 class Deleter:

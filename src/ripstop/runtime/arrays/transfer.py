@@ -32,7 +32,8 @@ def copy(
 
     Offsets count elements in row-major order. The bytes are copied as they are, so the dtypes must
     be of one size. A copy that involves a GPU is queued on `stream`, or on that device's current
-    one. It is finished on return only if it goes to host memory that is not pinned.
+    one. The host waits for it at once if it goes to ordinary host memory, and if it uses a pinned
+    array, when the CPU next uses that array.
     """
     if not (isinstance(dest, ArrayBase) and isinstance(src, ArrayBase)):
         raise BadType(
@@ -130,6 +131,8 @@ def _move(dest: Any, src: Any, stream: Any) -> None:
     if not dest.size:
         return
     device = dest.device
+    if device is CPU and src.device is CPU and (dest.pinned or src.pinned):
+        _settle(dest, src)
     if dest.is_contiguous and src.is_contiguous:
         if device.is_cuda and overlap(dest, src):
             if dest.ptr != src.ptr:
@@ -174,13 +177,24 @@ def _move_bytes(dest: Any, src: Any, stream: Any) -> None:
         gpu.copy(dest.ptr, src.ptr, size, stream, keep=keep)
     if peer is not None:
         peer.wait_stream(gpu.stream)
-    if dest.device is CPU and not dest.pinned and not (stream or gpu.stream).is_capturing:
-        gpu.wait(stream)
+    host = dest if dest.device is CPU else src
+    if (host.pinned or dest.device is CPU) and not (stream or gpu.stream).is_capturing:
+        if host.pinned:
+            host._storage.note_transfer(stream or gpu.stream)
+        else:
+            gpu.wait(stream)
+
+
+def _settle(*arrays: Any) -> None:
+    """Wait until the CPU can use pinned arrays that a GPU was copying."""
+    for each in arrays:
+        data_of(each)._storage.settle()
 
 
 def read_back(value: Any) -> array[Any]:
     """An array's elements as they are now, contiguous on the CPU. It may be the array itself."""
     value._check_usable()
+    _settle(value)
     if value.device is CPU and value.is_contiguous:
         dense: array[Any] = value
         return dense
@@ -203,6 +217,8 @@ def copy_converted(dest: Any, source: Any, held: elements.Held) -> None:
         copy(dest, source)
         return
     device = dest.device
+    if dest.pinned:
+        _settle(dest)
     if device.is_capturing or not source.flags.c_contiguous:
         source = source.copy()
     is_simple = dest.is_contiguous and not elements.holds_arrays(dest._kind)
@@ -230,6 +246,8 @@ def fill(dest: Any, value: Any) -> None:
     element, device = elements.element_bytes(dest._kind, value, held), dest.device
     if not dest.size:
         return
+    if dest.pinned:
+        _settle(dest)
     if dest.is_contiguous and element.count(element[0]) == len(element):
         size, keep = dest.size * len(element), (dest._storage,)
         if dest._storage.owner_stream is None:
