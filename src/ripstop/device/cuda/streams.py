@@ -38,6 +38,7 @@ class Stream:
         self.is_blocking = True
         """Whether it takes turns with the legacy default stream."""
         self._owner: list[Any] = [None]
+        self._free_events: list[Event] = []
         if self.is_foreign:
             number = as_handle("cuda_stream", kwargs["cuda_stream"] or 0)
             self.handle = driver.api.CUstream(number)
@@ -180,9 +181,14 @@ class Stream:
 
     def _order(self, first: Any, second: Any) -> None:
         self.device.make_current()
-        event = self.cached_event.handle
-        driver.call("cuEventRecord", event, first)
-        driver.call("cuStreamWaitEvent", second, event, 0)
+        # The event is taken out while in use, so no other thread records it in between.
+        try:
+            event = self._free_events.pop()
+        except IndexError:
+            event = Event(self.device)
+        driver.call("cuEventRecord", event.handle, first)
+        driver.call("cuStreamWaitEvent", second, event.handle, 0)
+        self._free_events.append(event)
 
     def wait_handle(self, handle: int) -> None:
         """Make later work on this stream wait for that on another library's stream."""
