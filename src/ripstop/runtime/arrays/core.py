@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic
 
+from ripstop.base.lazy import lazy
 from ripstop.device.base import Device
 from ripstop.device.registry import DeviceLike
 from ripstop.runtime.arrays import elements, layout, views
@@ -214,7 +215,7 @@ class array(Exportable, Generic[DType, NDim]):
         spacing = layout.alignment(self.ptr or 0, self.shape, self.strides)
         return not (self.size and spacing % self._kind.align)
 
-    @functools.cached_property
+    @lazy
     def capacity(self) -> int:
         """The bytes from `ptr` to the end of the last element, or the capacity that was given."""
         if self.device is None:
