@@ -148,6 +148,7 @@ def test_values_that_do_not_fit_raise_and_change_nothing(value, dtype, device):
         ("wp.array([1j], dtype=float)", TypeError, "not a real number"),
         ("wp.array([1, 2, 3, 4], dtype=wp.vec3)", ValueError, "does not divide into vec3f"),
         ("wp.array([1, 2, 3], shape=2)", ValueError, "cannot reshape 3"),
+        ("wp.array([wp.int32(1), 0.5])", TypeError, "mixes int32 with 0.5"),
         ("wp.array(shape=3)", TypeError, "dtype must be"),
         ("wp.array([1], ptr=8)", ValueError, "not from both"),
         ("wp.array(ptr=0, shape=1, dtype=int)", ValueError, "null pointer"),
@@ -241,6 +242,16 @@ def test_deep_copies_have_their_own_memory(duplicate, device):
     np.testing.assert_array_equal(other.numpy(), grid(4, 3)[::2])
     assert not other.grad.numpy().any()
     assert duplicate(wp.array2d(dtype=int)).ndim == 2
+
+
+def test_a_subclass_stays_the_dtype(cpu):
+    class Five(wp.types.vector(5, float)):
+        pass
+
+    made = wp.zeros(2, dtype=Five)
+    picked = copy.deepcopy(made[wp.zeros(1, dtype=int)])
+    others = [made[1:], wp.clone(made), picked, wp.array[Five], wp.array(range(5), Five)]
+    assert [each.dtype for each in others] == [Five] * 5
 
 
 def test_text_forms(device):

@@ -12,8 +12,10 @@ from ripstop.types.annotations import as_type
 from ripstop.types.composites import class_of
 
 
-def element_class(kind: model.Type) -> Any:
-    """What `.dtype` shows for elements of this type."""
+def element_class(kind: model.Type, given: Any = None) -> Any:
+    """What `.dtype` shows for elements of this type. A user's subclass that was `given` stays."""
+    if isinstance(given, type) and getattr(given, "_rs_type", None) is kind:
+        return given
     return Any if kind is model.ANY else class_of(kind)
 
 
@@ -39,7 +41,7 @@ class _ArrayAnnotation:
             raise TypeError("write array[dtype], array2d[dtype] or array[dtype, Literal[2]]")
         axes, kind = checked_rank(rank[0]) if rank else ndim or 1, as_type(dtype)
         self._rs_type = (model.indexed_array_type if indexed else model.array_type)(kind, axes)
-        self.dtype = element_class(kind)
+        self.dtype = element_class(kind, dtype)
         self.ndim: Any = axes or Any
 
     def __eq__(self, other: object) -> bool:

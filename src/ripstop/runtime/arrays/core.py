@@ -113,6 +113,8 @@ class array(Exportable, Generic[DType, NDim]):
             sources.allocate(self, elements.element_type(dtype), shape, strides, device, pinned)
         else:
             self._annotate(as_type(dtype), 1 if ndim is None else checked_rank(ndim))
+        self._named(dtype)
+        if self.device is None:
             return
         if grad is not None:
             self.grad = grad
@@ -120,6 +122,9 @@ class array(Exportable, Generic[DType, NDim]):
             self.requires_grad = True
         if retain_grad:
             self.retain_grad = True
+
+    def _named(self, dtype: Any) -> None:
+        self.__dict__["dtype"] = element_class(self._kind, dtype)
 
     def _annotate(self, kind: model.Type, ndim: int) -> None:
         self.__dict__.update(
@@ -167,7 +172,10 @@ class array(Exportable, Generic[DType, NDim]):
         if self.readonly or self.pinned:
             made.__dict__.update(readonly=self.readonly, pinned=self.pinned)
         ptr = self.ptr and self.ptr + offset
-        return made._place(kind, self.device, self._storage, ptr, shape, strides)
+        made._place(kind, self.device, self._storage, ptr, shape, strides)
+        if kind is self._kind:
+            made.__dict__["dtype"] = self.dtype
+        return made
 
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -192,7 +200,9 @@ class array(Exportable, Generic[DType, NDim]):
             raise BadValue(f"it has the shape {shape}, but no data")
         if high and not self._storage.low <= ptr + low <= ptr + high <= self._storage.high:
             raise BadValue(f"shape {shape} with strides {strides} reaches outside its memory")
+        dtype = self.dtype
         self._place(kind, self.device, self._storage, self.ptr and ptr, shape, strides)
+        self._named(dtype)
 
     def _check_usable(self) -> None:
         if self.device is None:
@@ -319,6 +329,7 @@ class array(Exportable, Generic[DType, NDim]):
         self._check_usable()
         kind = elements.element_type(dtype)
         view = self._view(kind, 0, *views.reinterpret(self.shape, self.strides, self._kind, kind))
+        view._named(dtype)
         return self._with_grad(view, lambda grad: grad.view(dtype))
 
     def __copy__(self) -> array[Any]:

@@ -32,6 +32,8 @@ def empty(
         shape = kwargs.get("n") or 0
     kind = elements.element_type(dtype)
     made = sources.allocate(sources.blank(), kind, shape, kwargs.get("strides"), device, pinned)
+    if dtype is not made.dtype:
+        made._named(dtype)
     if requires_grad or retain_grad:
         made.requires_grad, made.retain_grad = requires_grad, retain_grad
     return made
@@ -93,7 +95,7 @@ def empty_like(
     src._check_usable()
     return empty(
         src.shape,
-        src._kind,
+        src.dtype,
         src.device if device is None else device,
         getattr(src, "requires_grad", False) if requires_grad is None else requires_grad,
         src.pinned if pinned is None else pinned,

@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import itertools
 import math
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -135,13 +136,16 @@ def to_elements(data: Any, dtype: Any, shape: Any, held: Held) -> tuple[NDArray[
     kind = None if dtype is Any or dtype is None else element_type(dtype)
     if kind is None and isinstance(first := _first(data), StructValue | ScalarValue):
         kind = first._rs_type
+        for item in np.array(data, object).flat:
+            if type_of(item) is not kind:
+                raise BadType(f"the data mixes {kind} with {reprlib.repr(item)}; give a dtype")
     if isinstance(kind, Struct):
         host = _structs(data, kind, held)
     else:
         host = _as_numpy(data)
         if host.ndim == 0:
             raise BadType(
-                f"an array is made from a sequence or another array, not from {data!r}. "
+                f"an array is made from a sequence or another array, not from {reprlib.repr(data)}. "
                 "For copies of one value, use wp.full or fill_."
             )
         kind = kind or from_numpy(host.dtype)
@@ -216,7 +220,9 @@ def _structs(data: Any, kind: Struct, held: Held) -> NDArray[Any]:
         return np.atleast_1d(data)
     values = np.array(data, object)
     if values.ndim == 0:
-        raise BadType(f"an array of {kind} is made from a sequence of them, not from {data!r}")
+        raise BadType(
+            f"an array of {kind} is made from a sequence of them, not from {reprlib.repr(data)}"
+        )
     packed = bytearray().join([pack(kind, value, held) for value in values.flat])
     return np.frombuffer(packed, wanted).reshape(values.shape)
 

@@ -40,7 +40,8 @@ class indexedarray(ArrayBase, Generic[DType, NDim]):
         else:
             self._adopt(data, dtype, ndim)
             self._select(list(indices) if isinstance(indices, list | tuple) else [indices])
-        self.dtype, self.size = element_class(self._kind), math.prod(self.shape)
+        self.dtype = element_class(self._kind, dtype if data is None else data.dtype)
+        self.size = math.prod(self.shape)
         self._rs_type = model.indexed_array_type(self._kind, self.ndim)
 
     def _adopt(self, data: Any, dtype: Any, ndim: int | None) -> None:
@@ -84,6 +85,9 @@ class indexedarray(ArrayBase, Generic[DType, NDim]):
         for axis, length in enumerate(self.shape):
             fields |= {f"indices{axis}": self.indices[axis], f"length{axis}": length}
         return fields
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return indexedarray, (self.data, self.indices, self.dtype, self.ndim)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
