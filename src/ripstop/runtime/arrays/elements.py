@@ -220,9 +220,7 @@ def _structs(data: Any, kind: Struct, held: Held) -> NDArray[Any]:
         return np.atleast_1d(data)
     values = np.array(data, object)
     if values.ndim == 0:
-        raise BadType(
-            f"an array of {kind} is made from a sequence of them, not from {reprlib.repr(data)}"
-        )
+        raise BadType(f"an array of {kind} is made from a list of them, not {reprlib.repr(data)}")
     packed = bytearray().join([pack(kind, value, held) for value in values.flat])
     return np.frombuffer(packed, wanted).reshape(values.shape)
 
