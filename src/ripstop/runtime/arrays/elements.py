@@ -145,7 +145,7 @@ def to_elements(data: Any, dtype: Any, shape: Any, held: Held) -> tuple[NDArray[
         host = _as_numpy(data)
         if host.ndim == 0:
             raise BadType(
-                f"an array is made from a sequence or another array, not from {reprlib.repr(data)}. "
+                f"an array is made from a sequence or another array, not {reprlib.repr(data)}. "
                 "For copies of one value, use wp.full or fill_."
             )
         kind = kind or from_numpy(host.dtype)
