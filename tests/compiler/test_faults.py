@@ -43,6 +43,8 @@ FAULTS = {
     "b = wp.zeros(shape=3, dtype=int)\nb[n] = 1": (IndexError, "index 3 is out of range for the fixedarray"),
     "h = Holder(a)\nx = h.data[n]": (IndexError, "array 'h.data'"),
     "h = Holder()\nx = h.data[0]": (IndexError, "the array is empty or was passed as None"),
+    "x = wp.array(ptr=wp.uint64(n - 3), shape=1, dtype=int)[0]": (IndexError, "has length 0"),
+    "x = wp.array(ptr=a.ptr + 2, shape=1, dtype=int)[0]": (ValueError, "is misaligned for int32"),
     "x = outer(a, n)": (IndexError, "index 3 is out of range"),
     "s = 0.0\nfor i in range(grid[1, 2]):\n    s += a[i]\no[0] = wp.float64(s)": (IndexError, "index 3 is"),
     "s = 0.0\nfor i in range(n):\n    s += a[grid[1, i]]\no[0] = wp.float64(s)": (IndexError, "index 3 is"),

@@ -60,7 +60,7 @@ REFUSED = {
     "x = wp.lenght(UP)": (AttributeError, "wp.lenght", r"Did you mean 'length'\?"),
     "x = Body().mas": (AttributeError, "Body().mas", r"Did you mean 'mass'\?"),
     "x = y\ny = 1": (UnboundLocalError, "y", r"'y' is read before any assignment"),
-    "x = n + 3000000000": (OverflowError, "n + 3000000000", r"does not fit int32.*wp\.int64"),
+    "x = n + 5000000000": (OverflowError, "n + 5000000000", r"does not fit int32.*wp\.int64"),
     "x = sometimes(f)": (TypeError, "def sometimes(x: float):", r"can end without returning its value"),
     "x = ping(n)": (None, "ping(x)", r"recursion is not supported: ping -> pong -> ping"),
     "x = index_here()": (None, "wp.tid()", r"tid\(\) works only in a kernel"),

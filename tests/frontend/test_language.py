@@ -205,6 +205,23 @@ PROGRAMS = {
         "v = wp.vec3d(1.0)\nT = type(v)\nT(2.0)[1], type(f)(n), a.dtype(0.5), v.dtype(0.1), type(f) == float, math.pi",
         [2, 3, 0.5, 0.1, 1, math.pi],
     ),
+    "ranges are values": (
+        "r = range(1, n + 1)\ns = 0\nfor i in reversed(r):\n    s = s * 10 + i\ns", [321],
+    ),
+    "hash constants and NumPy's names": (
+        "(n + 2) * 2654435761, 2 - n == 0xFFFFFFFF, np.sqrt(f + 2.5), np.float64(0.1), vec2(f)[1]",
+        [387276917, 1, 2, 0.1, 1.5],
+    ),
+    "addresses": (
+        """
+        v = wp.vec2(f, 2.0)
+        alias = wp.array(ptr=wp.address_of(v), shape=2, dtype=float)
+        alias[n - 2] += 5.0
+        flat = wp.array(ptr=grid.ptr, shape=(n, 2), dtype=int)
+        v.y, alias[0], flat[2, 0], wp.address_of(a[1]) - a.ptr
+        """,
+        [7, 1.5, 4, 4],
+    ),
     "star unpacking and tuples": (
         "t = (f, 2.0, 3.0)\nv = wp.vec3(*t)\ni = (1, 2)\ns = 0.0\nfor x in t:\n    s += x\nv.x, t[n - 2], grid[i], s, len(t)",
         [1.5, 2, 5, 6.5, 3],
@@ -215,7 +232,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(device, name):
     body, expected = PROGRAMS[name]
-    assert run(body, STRUCTS) == expected
+    assert run(body, STRUCTS, np=np) == expected
 
 
 FUNCTIONS = """
@@ -240,6 +257,10 @@ def split(x: float) -> tuple[int, float]:
     if x < 0.0:
         return 0, 0.0
     return int(x), x - float(int(x))
+
+@wp.func
+def total(xs: tuple[float, ...]):
+    return xs[0] + xs[-1]
 
 @wp.func
 def find(a: wp.array[float], x: float):
@@ -289,6 +310,7 @@ CALLS = {
     "whole, part = split(f)\nwhole, part, split(-f)[1], find(a, 50.0), find(a, f)": [1, 0.5, 0, 12, -1],
     "v = wp.vec3()\nb = Big(1)\nc = changes(v, b)\nv[0], b[0], c[0], c[1]": [0, 1, 9, 1],
     "x = 1\nv = wp.vec2()\nfor i in range(n):\n    bump(x)\n    bump(v[i % 2])\nbump(a[1])\nx, v.x, v.y, a[1]": [4, 2, 1, 21],
+    "total((f, 2.0)), total((f, f, 4.0))": [3.5, 5.5],
     "b = Big(1)\nbefore(b, b), b[0]": [1, 9],
     "twice(scale, f), twice(wp.sqrt, 16.0), twice(abs, -n)": [6, 2, 3],
     "local = wp.zeros(shape=2, dtype=float)\nfill(local, f)\nfill(None, f)\nlocal[0]": [1.5],

@@ -42,10 +42,11 @@ def summarise(kernel: Function, guard: Guard, tid_rank: int) -> Summary:
     atomic = params["atomic"] | params["accumulate"]
     touched = params["read"] | params["write"] | params["atomic"] | {ELSEWHERE}
     hidden = "load_array" in used.kinds or "native" in used.kinds  # These may reach any memory.
+    written = params["write"] | atomic | (params["address"] if hidden else set())
     return Summary(
         guard,
         tid_rank,
-        sorted((params["write"] | atomic) - {ELSEWHERE}),
+        sorted(written - {ELSEWHERE}),
         sorted(params["shape"] - {ELSEWHERE}),
         sorted(atomic),
         [] if hidden else sorted(params["accumulate"] - touched),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ripstop.ir.nodes import Const, Op
@@ -127,13 +127,17 @@ def _convert(op: Op, x: str) -> str:
     return f"truncate<{target}>({x})" if source.is_float and target.is_int else f"{target}({x})"
 
 
+def _contiguous(pointer: str, shape: Sequence[Any], element: Type) -> str:
+    lengths = [str(length) for length in shape]
+    strides = (
+        " * ".join([f"{element.size}ll", *lengths[axis + 1 :]]) for axis in range(len(shape))
+    )
+    return f"array<{len(shape)}>{{{pointer}, {{{', '.join(lengths)}}}, {{{', '.join(strides)}}}}}"
+
+
 def _as_array(op: Op, pointer: str) -> str:
     held = op.args[0].type.target  # type: ignore[attr-defined]
-    strides = [
-        held.dtype.size * math.prod(held.shape[axis + 1 :]) for axis in range(len(held.shape))
-    ]
-    shape, steps = (", ".join(map(str, numbers)) for numbers in (held.shape, strides))
-    return f"array<{len(strides)}>{{{pointer}, {{{shape}}}, {{{steps}}}}}"
+    return _contiguous(pointer, held.shape, held.dtype)
 
 
 def _element(op: Op, array: str, *positions: str) -> str:
@@ -154,6 +158,7 @@ _SPECIAL: dict[str, Callable[..., str]] = {
     "view": lambda op, array, i: f"view({array}, {op.attr}, {i})",
     "slice": lambda op, array, *sizes: f"slice({array}, {op.attr}, {', '.join(sizes)})",
     "as_array": _as_array,
+    "array_at": lambda op, address, *shape: _contiguous(f"(char*){address}", shape, op.attr),
     "field": lambda op, pointer: f"({pointer} + {op.attr[0]})" if op.attr[0] else pointer,
     "item": lambda op, pointer, i: f"({pointer} + {i} * {op.attr.size})",
     "address": lambda op, pointer: f"uint64({pointer})",

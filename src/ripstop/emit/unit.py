@@ -18,7 +18,17 @@ _HEADERS = {
     "nvrtc": ("scalars", "cuda_target", "prelude", "cuda"),
     "clang": ("scalars", "clang_cuda", "cuda_target", "prelude", "cuda"),
 }
-_NOT_STRAIGHT = {"for", "loop", "call", "native", "print", "slot", "atomic", "accumulate"}
+_NOT_STRAIGHT = {
+    "for",
+    "loop",
+    "call",
+    "native",
+    "print",
+    "slot",
+    "array_at",
+    "atomic",
+    "accumulate",
+}
 
 
 class Form(NamedTuple):
@@ -75,7 +85,7 @@ def emit(kernel: Function, name: str, form: Form) -> Unit:
     bounds = ", ".join(map(str, form.launch_bounds))
     macros = {"RS_SIZE": "int32" if form.narrow else "int64"}
     macros["RS_BOUNDS"] = f"__launch_bounds__({bounds})" if bounds else ""
-    if "as_array" in kinds:
+    if kinds & {"as_array", "array_at"}:
         macros["RS_LOCAL_ARRAYS"] = ""
     if not (form.ordered or kinds & _NOT_STRAIGHT or functions[kernel].site_count):
         macros["RS_INDEPENDENT"] = ""  # Clang may run neighbouring launch indices in SIMD lanes.

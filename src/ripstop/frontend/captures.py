@@ -119,6 +119,8 @@ class Captures:
             return repr(value)
         if isinstance(value, Function) and not value.is_library:
             return f"{value.key}({','.join(map(self._definition, value.definitions))})"
+        if isinstance(value, np.ufunc):
+            return repr(value)
         if isinstance(value, KernelCallable):
             return f"builtin {value.key}"
         if isinstance(value, int | float | np.number | np.bool_):

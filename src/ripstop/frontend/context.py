@@ -70,6 +70,8 @@ class Hints:
     """Variables that a call inside a loop changes."""
     copied: set[str] = field(default_factory=set)
     """Parameters that arrive as pointers and are changed, and so need a copy."""
+    addressed: set[str] = field(default_factory=set)
+    """Variables whose address is taken, and which so live in memory."""
     exposed: set[str] = field(default_factory=set)
     """Variables whose slots a call changes, so that reading one must copy it."""
     seeds: dict[ast.stmt, dict[str, Type]] = field(default_factory=dict)

@@ -158,7 +158,8 @@ def cell_value(cell: CellType) -> Any:
 def _is_compile_time(annotation: Any) -> bool:
     if annotation is Constant or annotation is str:
         return True
-    if (typing.get_origin(annotation) or annotation) in (collections.abc.Callable, type):
+    origin = typing.get_origin(annotation) or annotation
+    if origin is collections.abc.Callable or origin is type:
         return True
     return isinstance(annotation, type) and issubclass(annotation, KernelCallable)
 

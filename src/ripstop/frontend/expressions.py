@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from ripstop.base.errors import suggest
 from ripstop.base.limits import MAX_FUNCTION_SIZE, MAX_NESTING
 from ripstop.frontend import calls, indexing, joins, operators, statics
@@ -32,6 +34,7 @@ from ripstop.frontend.places import Local, Place, Temporary, read_variable
 from ripstop.frontend.source import Chain, chain_of
 from ripstop.ir.nodes import FALSE, TRUE, Const, Op, Value
 from ripstop.ir.ops import OPS, Effect
+from ripstop.types import named, scalars
 from ripstop.types.composites import class_of
 from ripstop.types.model import BOOL, Composite, Type
 
@@ -62,7 +65,8 @@ _CONSTRUCTS = {
     "ImportFrom": ("`import`", "Import it outside the kernel."),
     "Match": ("`match`", "Use `if` and `elif`."),
 }
-_MATH_NAMES = {"fabs": "abs", "fmod": "mod"}
+_MATH_NAMES = {"fabs": "abs", "fmod": "mod", "absolute": "abs", "fmin": "min", "fmax": "max"}
+_TYPE_NAMES = {name: getattr(home, name) for home in (named, scalars) for name in home.__all__}
 
 
 def unsupported(cx: Context, node: ast.AST) -> Exception:
@@ -169,7 +173,7 @@ def resolve(cx: Context, chain: Chain) -> Any:
     definition = cx.definition
     value = definition.lookup(name)
     if value is MISSING:
-        value = BUILTINS.get(name, MISSING)
+        value = BUILTINS.get(name) or _TYPE_NAMES.get(name, MISSING)
     if value is MISSING:
         names = [*cx.env, *definition.cells, *definition.python.__globals__, *dir(builtins)]
         raise cx.error(f"name '{name}' is not defined.{suggest(name, names)}", NameError)
@@ -268,8 +272,10 @@ def _builtin_for(target: Any) -> Any:
     name = getattr(target, "__name__", "")
     if isinstance(target, Function | Macro) or not isinstance(name, str):
         return target
-    if getattr(builtins, name, None) is target or getattr(math, name, None) is target:
+    if any(getattr(module, name, None) is target for module in (builtins, math)):
         return BUILTINS.get(_MATH_NAMES.get(name, name), target)
+    if isinstance(target, np.ufunc):  # NumPy's other functions mean something else by their names.
+        return BUILTINS.get(_MATH_NAMES.get(name, name.replace("arc", "a")), target)
     if str(getattr(target, "__module__", "")).startswith("ripstop."):
         return BUILTINS.get(name, target)  # such as `zeros`, which means something on both sides
     return target
@@ -280,8 +286,6 @@ def _not_callable(cx: Context, callee: Operand) -> Exception:
     name = getattr(target, "__name__", None)
     if target is statics.static:
         return cx.error("static() takes one expression, and cannot be renamed in a kernel")
-    if target is range or target is reversed:
-        return cx.error(f"{name}() can stand only in the head of a `for` loop", TypeError)
     if name is None or isinstance(target, ModuleType):
         return cx.error(f"{describe(callee)} cannot be called", TypeError)
     remedy = "Decorate it with @wp.func, or put the call in wp.static(...) to run it once."

@@ -14,7 +14,7 @@ from ripstop.frontend.context import Conflict, Context, Hints, Lowered, Retry, S
 from ripstop.frontend.definition import Definition
 from ripstop.frontend.joins import common_type, seal
 from ripstop.frontend.operands import NONE, Data, Static, describe, leaf_types, split
-from ripstop.frontend.places import Memory, bind
+from ripstop.frontend.places import Memory, bind, keep_in_memory
 from ripstop.frontend.statements import block
 from ripstop.ir.nodes import Function, Native, Op, Value
 from ripstop.types.model import Array, Scalar, Type, pointer_to
@@ -94,7 +94,9 @@ def _parameters(cx: Context, signature: Sequence[Passing]) -> None:
         cx.body.params += leaves
         if how == "inout":
             cx.results.add(name)
-        if name in cx.hints.copied:
+        if name in cx.hints.addressed:
+            keep_in_memory(cx, name, kind).write(cx, Data(kind, leaves))
+        elif name in cx.hints.copied:
             bind(cx, name, Data(kind, leaves))
         else:
             cx.env[name] = Variable(split(Data(kind, leaves)))

@@ -149,7 +149,9 @@ def _same_scalar(
     if not isinstance(left, Data) or not isinstance(dtype := scalar_of(left.type), Scalar):
         return None, None
     if isinstance(right, Literal):
-        if symbol in _BITWISE and dtype.is_int and isinstance(right.value, int):
+        # These give the same bits for either sign, as hashes such as `x * 0x9E3779B1` need.
+        modular = symbol in _BITWISE or (symbol in ("+", "-", "*") and dtype is INT32)
+        if modular and dtype.is_int and isinstance(right.value, int):
             fits = -(1 << dtype.bits - 1) <= right.value < 1 << dtype.bits
             return left, constant(dtype, right.value) if fits else cx.literal(right, dtype)
         if not right.suits(dtype):
@@ -288,7 +290,7 @@ def compare(cx: Context, symbol: str, left: Operand, right: Operand) -> Value:
         both = FLOAT32 if FLOAT32 in (left.default, right.default) else None
         numbers = [both.wrap(x.value) if both else x.as_int32 for x in (left, right)]
         return const(BOOL, getattr(operator, kind)(*numbers))
-    a, b = _comparable(cx, left, right), _comparable(cx, right, left)
+    a, b = _comparable(cx, kind, left, right), _comparable(cx, kind, right, left)
     if not (isinstance(a.type, Scalar) and isinstance(b.type, Scalar)):
         raise cx.error(f"cannot compare {a.type} {symbol} {b.type}", TypeError)
     common = _common_type(a.type, b.type, exact=kind not in ("eq", "ne"))
@@ -327,7 +329,7 @@ def _structurally_equal(cx: Context, symbol: str, left: Operand, right: Operand)
     return all_of(cx, [cx.builder.value("eq", a, b) for a, b in pairs])
 
 
-def _comparable(cx: Context, operand: Operand, other: Operand) -> Data:
+def _comparable(cx: Context, how: str, operand: Operand, other: Operand) -> Data:
     """A literal in the type of what it is compared with, where that type holds it."""
     if not isinstance(operand, Literal):
         return cx.data(operand)
@@ -336,6 +338,8 @@ def _comparable(cx: Context, operand: Operand, other: Operand) -> Data:
         return cx.literal(operand, kind if kind.bits >= 32 else FLOAT32)
     if isinstance(number, float):
         return cx.data(operand)
+    if how in ("eq", "ne") and kind is INT32 and number in range(2**32):
+        return constant(INT32, number)  # a bit pattern, such as 0xFFFFFFFF
     holders = (t for t in (kind, INT32, INT64) if isinstance(t, Scalar) and t.is_int)
     return cx.literal(
         operand, next((t for t in holders if t.lowest <= number <= t.highest), UINT64)

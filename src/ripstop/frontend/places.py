@@ -12,7 +12,7 @@ from typing import Any
 
 from ripstop.frontend.context import Conflict, Context, Retry, Variable
 from ripstop.frontend.operands import Data, Literal, Operand, Static, split
-from ripstop.ir.nodes import TRUE, Site, Value, const
+from ripstop.ir.nodes import TRUE, Op, Site, Value, const
 from ripstop.ir.sites import literal
 from ripstop.types.model import SIZE, Composite, Scalar, Type, pointer_to
 
@@ -239,6 +239,15 @@ def _carry_between_turns(cx: Context, name: str, value: Any) -> None:
     if outermost is not None and not isinstance(value, Static):
         cx.hints.seeds.setdefault(outermost.node, {})[name] = cx.data(value).type
         cx.again = True
+
+
+def keep_in_memory(cx: Context, name: str, kind: Type) -> Memory:
+    """The slot of a variable whose address is taken. It starts at zero."""
+    if name not in cx.references:
+        cx.references[name] = Memory(kind, cx.home(name, kind, name))
+        cx.slots.append(Op("clear", (cx.references[name].pointer,)))
+    memory: Memory = cx.references[name]
+    return memory
 
 
 def claim(cx: Context, name: str) -> None:

@@ -16,7 +16,6 @@ from ripstop.frontend.expressions import (
     evaluate,
     items,
     place,
-    resolve,
     spelling,
     unsupported,
 )
@@ -31,11 +30,12 @@ from ripstop.frontend.operands import (
     known,
     single,
 )
-from ripstop.frontend.places import Gathered, Memory, Place, bind
+from ripstop.frontend.places import Gathered, Memory, Place, bind, keep_in_memory
+from ripstop.frontend.ranges import bounds_of
 from ripstop.frontend.source import chain_of
-from ripstop.ir.nodes import TRUE, Const, Region, Site, Value, const
+from ripstop.ir.nodes import TRUE, Const, Region, Site, Value
 from ripstop.ir.sites import literal
-from ripstop.types.model import INT32, Composite, Scalar, scalar_of
+from ripstop.types.model import Composite, Scalar, scalar_of
 
 _UNROLL_NODES = 1500
 """A constant loop unrolls by choice only while its body's syntax nodes add up to this."""
@@ -89,6 +89,8 @@ def _statement(cx: Context, node: ast.stmt) -> None:
 
 def _assign(cx: Context, target: ast.expr, value: Operand) -> None:
     with at(cx, target):
+        if isinstance(target, ast.Name) and target.id in cx.hints.addressed:
+            keep_in_memory(cx, target.id, cx.data(value).type)
         if isinstance(target, ast.Name) and target.id not in cx.references:
             if isinstance(value, Static) and value.value is None:
                 cx.data(value)
@@ -199,56 +201,17 @@ def _for(cx: Context, node: ast.For) -> None:
         block(cx, node.body)
 
     with at(cx, node.iter):
-        bounds = _range(cx, node.iter)
+        looped = cx.snapshot(evaluate(cx, node.iter))
+        bounds = bounds_of(looped)
         sequence: Sequence[Any] | None
         if bounds is None:
-            sequence = items(cx, cx.snapshot(evaluate(cx, node.iter)))
+            sequence = items(cx, looped)
         else:
             sequence = _unrolled_range(cx, node, bounds)
     if sequence is not None:
         loops.unrolled_loop(cx, node, sequence, turn)
     else:
         loops.run_time_loop(cx, node, bounds or (), turn)
-
-
-def _callee(cx: Context, node: ast.expr) -> Any:
-    chain = chain_of(node.func) if isinstance(node, ast.Call) else ()
-    return resolve(cx, chain) if chain and chain[0] not in cx.definition.text.names.locals else None
-
-
-def _range(cx: Context, node: ast.expr) -> list[Value] | None:
-    """The start, stop and step of `range(...)` or `reversed(range(...))`."""
-    callee, op = _callee(cx, node), cx.builder.value
-    if not isinstance(node, ast.Call) or (callee is not range and callee is not reversed):
-        return None
-    if node.keywords or not 1 <= len(node.args) <= (3 if callee is range else 1):
-        raise cx.error(f"{callee.__name__}() cannot take these arguments", TypeError)
-    if callee is reversed:
-        forward = _range(cx, node.args[0])
-        if forward is None or getattr(forward[0].type, "kind", "") != "i":
-            raise cx.error("reversed() takes a range() of signed integers", TypeError)
-        start, stop, step = forward
-        for b in (step, stop):  # `start - b` overflows if its sign differs from both of theirs.
-            signs = op("and", op("xor", start, b), op("xor", start, op("sub", start, b)))
-            site = Site("OverflowError", f"reversing this range overflows {start.type}")
-            cx.check(op("ge", signs, const(start.type, 0)), site)
-        back = op("neg", step)
-        count = op("neg", op("floordiv", op("sub", start, stop), step))
-        return [
-            op("add", op("add", start, op("mul", count, step)), back),
-            op("add", start, back),
-            back,
-        ]
-    given = [evaluate(cx, arg) for arg in node.args]
-    given = [Literal(0), *given] if len(given) == 1 else given
-    given += [Literal(1)] * (3 - len(given))
-    kind = next((bound.type for bound in given if isinstance(bound, Data)), INT32)
-    kind = kind if isinstance(kind, Scalar) and kind.is_int else INT32
-    bounds = [cx.coerce(bound, kind, "each argument of range()").value for bound in given]
-    if isinstance(given[2], Literal) and given[2].value == 0:
-        raise cx.error("the step of range() is zero", ValueError)
-    cx.check(op("ne", bounds[2], const(kind, 0)), Site("ValueError", "the step of range() is zero"))
-    return bounds
 
 
 def _unrolled_range(cx: Context, node: ast.For, bounds: list[Value]) -> list[Data] | None:

@@ -7,6 +7,7 @@ for the compiled forms, and it runs builtins that are called from plain Python.
 from __future__ import annotations
 
 import ctypes
+import math
 import re
 import struct
 import sys
@@ -86,12 +87,9 @@ def _target(op: Op) -> Any:
     return op.args[0].type.target  # type: ignore[attr-defined]
 
 
-def _as_array(op: Op, address: int) -> Descriptor:
-    held = _target(op)
-    strides = [held.dtype.size]
-    for length in held.shape[:0:-1]:
-        strides.insert(0, strides[0] * length)
-    return Descriptor(address, held.shape, tuple(strides))
+def _contiguous(address: int, shape: tuple[int, ...], element: Type) -> Descriptor:
+    strides = (element.size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return Descriptor(address, shape, tuple(strides))
 
 
 def _index(op: Op, index: int, length: int) -> int:
@@ -134,7 +132,8 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "element": lambda op, a, *at: a.data + sum(i * s for i, s in zip(at, a.strides, strict=True)),
     "view": _view,
     "slice": _slice,
-    "as_array": _as_array,
+    "as_array": lambda op, address: _contiguous(address, _target(op).shape, _target(op).dtype),
+    "array_at": lambda op, address, *shape: _contiguous(address, shape, op.attr),
     "field": lambda op, address: address + op.attr[0],
     "item": lambda op, address, index: address + index * op.attr.size,
     "address": lambda op, address: address,

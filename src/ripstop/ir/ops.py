@@ -130,6 +130,11 @@ def _as_array(args: Types, _: Any) -> tuple[Type, ...] | None:
     return (array_type(held.dtype, len(held.shape)),) if isinstance(held, Composite) else None
 
 
+def _array_at(args: Types, element: Any) -> tuple[Type, ...] | None:
+    rank = len(args) - 1
+    return (array_type(element, rank),) if tuple(args) == (UINT64, *[SIZE] * rank) else None
+
+
 def _load(args: Types, attr: Any) -> tuple[Type, ...] | None:
     return (attr[1],) if _within(args[0], *attr) and isinstance(attr[1], Scalar | Array) else None
 
@@ -220,6 +225,7 @@ OPS: dict[str, Rule] = {
     "view": Rule(Effect.PURE, _on_array(1, lambda a: array_type(a.dtype, a.ndim - 1))),
     "slice": Rule(Effect.PURE, _on_array(3, lambda a: a)),  # (array, start, count, step)
     "as_array": Rule(Effect.PURE, _as_array),
+    "array_at": Rule(Effect.PURE, _array_at),  # (address, *lengths); attr: the element's type
     # Memory.
     "slot": Rule(Effect.FRESH, lambda _, held: (pointer_to(held),)),  # attr: the type it holds
     "field": Rule(Effect.PURE, _field),  # attr: (byte offset, type)

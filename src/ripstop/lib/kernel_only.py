@@ -8,7 +8,7 @@ from typing import Any
 from ripstop.base.limits import MAX_RANK
 from ripstop.frontend import joins
 from ripstop.frontend.constructors import construct, infer_scalar
-from ripstop.frontend.context import Conflict, Context
+from ripstop.frontend.context import Conflict, Context, Retry
 from ripstop.frontend.functions import macro, place_macro
 from ripstop.frontend.indexing import shape_of
 from ripstop.frontend.operands import (
@@ -23,8 +23,10 @@ from ripstop.frontend.operands import (
     type_operand,
 )
 from ripstop.frontend.operators import truth
-from ripstop.frontend.places import Memory
-from ripstop.types.model import FLOAT32, Composite, Type, composite
+from ripstop.frontend.places import Local, Memory
+from ripstop.ir.nodes import Site, const
+from ripstop.ir.sites import literal
+from ripstop.types.model import FLOAT32, INT32, SIZE, UINT64, Composite, Type, composite
 
 __all__ = [
     "address_of",
@@ -94,10 +96,39 @@ def type(cx: Context, value: Any) -> Any:
 
 @place_macro
 def address_of(cx: Context, value: Any) -> Any:
-    """The address of an array's element, or of a part of one, as a uint64."""
-    if not (isinstance(value, Memory) and value.owner is None):
-        raise cx.error("address_of() takes an array's element or a part of one", TypeError)
+    """The address of a variable, an array's element or a part of either, as a uint64."""
+    local = value.owner if isinstance(value, Memory) else value
+    if isinstance(local, Local) and local.name not in cx.results | cx.hints.addressed:
+        cx.hints.addressed.add(local.name)
+        raise Retry
+    if not isinstance(value, Memory) or local is not None:
+        message = "address_of() takes a variable, an array's element or a fixed part of either"
+        raise cx.error(message, TypeError)
     return single(cx.builder.value("address", value.address(cx)))
+
+
+@macro
+def array(cx: Context, ptr: Any, shape: Any, dtype: Any) -> Any:
+    """In a kernel: a contiguous array at an address. Nothing can check that the memory is there."""
+    op, element = cx.builder.value, constant_type(cx, dtype)
+    address = cx.coerce(ptr, UINT64, "ptr").value
+    lengths = [
+        cx.coerce(n, INT32, "each length").value
+        for n in (shape if isinstance(shape, tuple) else (shape,))
+    ]
+    if not 1 <= builtins.len(lengths) <= MAX_RANK:
+        raise cx.error(f"an array has from 1 to {MAX_RANK} axes", ValueError)
+    aligned = op("eq", op("and", address, const(UINT64, element.align - 1)), const(UINT64, 0))
+    cx.check(
+        aligned,
+        Site("ValueError", f"the address {{0:#x}} is misaligned for {literal(element.name)}"),
+        address,
+    )
+    present, zero = op("ne", address, const(UINT64, 0)), const(INT32, 0)
+    sizes = (
+        op("convert", op("select", present, op("max", n, zero), zero), attr=SIZE) for n in lengths
+    )
+    return single(op("array_at", address, *sizes, attr=element))
 
 
 def constant_type(cx: Context, dtype: Any) -> Type:

@@ -22,7 +22,7 @@ _USES = {
     "copy": "write",
     "atomic": "atomic",
     "accumulate": "accumulate",
-    "address": "read",
+    "address": "address",
 }
 
 
@@ -31,11 +31,11 @@ class Usage:
     """Facts about a function and all that it calls. Parameters are known by position."""
 
     params: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
-    """For each of read, write, atomic, accumulate and shape, the parameters used that way."""
+    """For each of read, write, atomic, accumulate, address and shape: the parameters so used."""
     results: list[set[int]] = field(default_factory=list)
     """The parameters that each result may be a view of."""
     kinds: set[str] = field(default_factory=set)
-    """The kinds of op that occur, and "load_array" if a descriptor is loaded."""
+    """The kinds of op that occur, and "load_array" if a descriptor is not a parameter's."""
     local_bytes: int = 0
 
 
@@ -120,6 +120,8 @@ class _Analysis:
                 self._found.kinds.add("load_array")
         elif kind == "convert" and op.attr is INT32 and args[0] in self._extents:
             uses["shape"].append(args[0])
+        elif kind == "array_at":
+            self._found.kinds.add("load_array")
         elif kind == "select":
             self._flow(op.results * 2, args[1:])
         elif kind == "native":

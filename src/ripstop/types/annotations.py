@@ -58,6 +58,9 @@ def find_type(annotation: Any) -> Type | None:
     origin, args = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return args[1] if isinstance(args[1], Type) else find_type(args[0])
+    if origin is tuple and args[1:] == (...,):
+        item = find_type(args[0])
+        return item and model.tuple_of(item)
     if origin in (tuple, typing.Union, types.UnionType):
         parts = [part for part in map(find_type, args) if part is not None]
         if len(parts) != len(args):
@@ -66,6 +69,8 @@ def find_type(annotation: Any) -> Type | None:
     if isinstance(annotation, type):
         if issubclass(annotation, enum.Enum):
             return model.INT32 if issubclass(annotation, int) else None
+        if issubclass(annotation, np.generic):
+            return _NUMPY.get(annotation.__name__)
         if annotation in _PYTHON:
             return _PYTHON[annotation]
     own = getattr(annotation, "_rs_type", None)

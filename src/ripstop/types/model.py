@@ -314,6 +314,15 @@ def tuple_type(items: Sequence[Type]) -> Tuple:
     return _intern((Tuple, *items), lambda: Tuple(items))
 
 
+def tuple_of(item: Type) -> Pattern:
+    """The pattern of tuples of any length whose items all fit `item`."""
+
+    def test(other: Type) -> bool:
+        return isinstance(other, Tuple) and all(map(item.accepts, other.items))
+
+    return _intern((Pattern, Tuple, item), lambda: Pattern(f"tuple[{item}, ...]", test))
+
+
 def pointer_to(target: Type) -> Pointer:
     """The type of addresses of `target`."""
     return _intern((Pointer, target), lambda: Pointer(target))
