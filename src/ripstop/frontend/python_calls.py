@@ -1,13 +1,14 @@
 """Calling builtins and `@func`s from plain Python.
 
-A builtin runs its one definition through the interpreter. A user's `@func` runs as Python.
+A builtin runs its one definition through the interpreter, or as a transcript of the same IR.
+A user's `@func` runs as Python.
 """
 
 from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ripstop.frontend.lower import lower_function
 from ripstop.frontend.operands import Data, Static, leaf_types
 from ripstop.frontend.overloads import Argument, Match, Mismatch, by_value, choose
 from ripstop.frontend.places import Memory
+from ripstop.frontend.transcripts import transcribe
 from ripstop.ir import nodes
 from ripstop.ir.interpret import Fault, interpret
 from ripstop.ir.sites import fault_error
@@ -31,6 +33,9 @@ from ripstop.types.structs import pack, unpack
 
 Callee = Function[Any] | Macro[Any]
 
+_transcripts: dict[tuple[Any, ...], Callable[..., Any] | None] = {}
+"""By function, classes of the arguments and keywords: what runs each call after the first."""
+
 
 def _context() -> Context:
     return Context(Session("called from Python", 16, {}, lower_function), None, None, Hints())
@@ -39,6 +44,9 @@ def _context() -> Context:
 def _call(function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     if isinstance(function, Function) and not function.is_library:
         return _users(function, args, named)
+    values = (*args, *named.values())
+    if transcript := _transcripts.get((function, *map(type, values), *named)):
+        return transcript(*values)
     try:
         return _builtin(function, args, named)
     except Error as error:
@@ -56,6 +64,9 @@ def _builtin(function: Callee, args: Sequence[Any], named: Mapping[str, Any]) ->
     forms = [kind or freeze(cx.from_python(v)) for kind, v in zip(kinds, values, strict=True)]
     program, result = _program(function, tuple(forms), tuple(named), repr(forms))
     passed = [(kind, value) for kind, value in zip(kinds, values, strict=True) if kind]
+    key = (function, *map(type, values), *named)
+    if len(passed) == len(values) and key not in _transcripts:
+        _transcripts[key] = transcribe(program, [kind for kind, _ in passed], result)
     buffers = [ctypes.create_string_buffer(pack(kind, v, []), kind.size) for kind, v in passed]
     buffers += [ctypes.create_string_buffer(result.size)] if result else []
     try:

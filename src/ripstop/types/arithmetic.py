@@ -36,6 +36,11 @@ def fused_multiply_add(kind: Scalar, a: float, b: float, c: float) -> float:
         return kind.wrap(a * b + c)
     if not math.isfinite(c):
         return c
+    if kind.bits < 64:
+        # The product is exact, so only a sum next to a tie can suffer from rounding twice.
+        near = a * b + c
+        if kind.wrap(math.nextafter(near, -math.inf)) == kind.wrap(math.nextafter(near, math.inf)):
+            return kind.wrap(near)
     exact = Fraction(a) * Fraction(b) + Fraction(c)
     if not exact or abs(exact) >= 2**1024 - 2**970:
         return math.inf if exact > 0 else -math.inf if exact else a * b + c
