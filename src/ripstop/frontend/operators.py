@@ -226,6 +226,8 @@ def _overloaded(cx: Context, name: str, symbol: str, operands: list[Operand]) ->
 
 def unary(cx: Context, symbol: str, operand: Operand) -> Operand:
     """`-x`, `+x` or `~x`."""
+    if isinstance(operand, Literal) and symbol == "-" and operand.named and operand.value == 0:
+        return operand  # A variable's zero keeps its sign, as it does at run time.
     if isinstance(operand, Literal) and (symbol != "~" or isinstance(operand.value, int)):
         number: Any = operand.value
         folded = -number if symbol == "-" else ~number if symbol == "~" else number

@@ -179,8 +179,6 @@ class Plan:
                 self._variants[facts] = self._load(facts)
             return self._variants[facts]
 
-    _program = program
-
     def _load(self, facts: Facts) -> CpuProgram | CudaProgram:
         compilation, device, kinds = self.compilation, self.device, self.summary.kinds
         if device.is_cpu:
