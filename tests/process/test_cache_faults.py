@@ -181,11 +181,16 @@ def test_clearing_the_cache_during_writes_is_harmless(folder):
 
 def saboteur(folder, tool, victim):
     """A compiler that, once, gives half of `tool`'s output and then kills a process."""
-    path, real, once = folder / "zig", shlex.quote(clang._bundled()), shlex.quote(f"{folder}/once")
-    path.write_text(
-        f'#!/bin/sh\nif [ "$1" = {tool} ] && mkdir {once} 2>/dev/null; then\n'
-        f'  {real} "$@" | head -c 300; kill -KILL {victim}; exit\nfi\nexec {real} "$@"\n'
-    )
+    path, once = folder / "zig", shlex.quote(f"{folder}/once")
+    clang_command, link_command = (shlex.join(clang._command(t)) for t in ("clang", "ld.lld"))
+    path.write_text(f"""#!/bin/sh
+        tool=$1; shift
+        real() {{ if [ $tool = clang ]; then {clang_command} "$@"; else {link_command} "$@"; fi; }}
+        if [ $tool = {tool} ] && mkdir {once} 2>/dev/null; then
+            real "$@" | head -c 300; kill -KILL {victim}; exit
+        fi
+        real "$@"
+    """)
     path.chmod(0o755)
     return path
 

@@ -205,7 +205,8 @@ class Expressions:
             return f"{kind.text}({self.any(self.pick(*self.scalars), depth)})"
         a = self.any(kind, depth)
         if choice == 2:
-            return f"wp.{self.pick('min', 'max')}({a}, {self.any(kind, depth)})"
+            text = f"wp.{self.pick('min', 'max')}({a}, {self.any(kind, depth)})"
+            return f"({text} + 0.0)" if kind.is_float else text  # Either zero may be chosen.
         if choice == 3:
             only = ["wp.floor", "wp.sqrt"] if kind.is_float else ["~"]
             return f"({self.pick('-', 'wp.abs', *only)}({a}))"

@@ -51,9 +51,9 @@ def is_written(name):
     return name.startswith(("out", "sums", "marks"))
 
 
-def random_launch(random, program, large=False):
+def random_launch(random, program, large=False, dim=None):
     """A `large` one is long enough for vector loops, several threads and a variant of its own."""
-    dim = tuple(random.randint(1, (7, 3, 2)[program.rank - 1]) for _ in range(program.rank))
+    dim = dim or tuple(random.randint(1, (7, 3, 2)[program.rank - 1]) for _ in range(program.rank))
     if large:
         dim = [(17_001,), (131, 129), (9, 31, 67)][program.rank - 1]
     rows, columns = (*dim, 1, 1)[1:3]
@@ -78,6 +78,8 @@ def random_launch(random, program, large=False):
 def _shape(random, name, ndim, dim, roomy):
     if name.startswith("out"):
         return math.prod(dim), COLUMNS
+    if name.startswith("each"):
+        return (math.prod(dim),)
     if name == "table":
         return (random.randint(1, 6),)
     shape = []

@@ -28,6 +28,8 @@ def _rounded(name, x):
     if x == 0 or not math.isfinite(x):
         return float(x)
     bits, least, most = _FORMATS[name]
+    if bits < 24 and not math.isfinite(x := _rounded("float32", x)):  # They go through float32.
+        return x
     exponent = max((abs(x).bit_length() if isinstance(x, int) else math.frexp(x)[1]) - bits, least)
     exact = round(abs(Fraction(x)) / Fraction(2) ** exponent) * Fraction(2) ** exponent
     return math.copysign(math.inf if exact >= 2**most else float(exact), x)

@@ -13,6 +13,7 @@ def for_seeds(test, count):
     seconds = float(os.environ.get("RIPSTOP_FUZZ_SECONDS", 0))
     deadline, salt = time.monotonic() + seconds, os.environ.get("RIPSTOP_FUZZ_SEED", "")
     salt += os.environ.get("PYTEST_XDIST_WORKER", "") if seconds else ""
+    started = set()
     for batch in itertools.count():
 
         @with_seed(batch)
@@ -26,8 +27,10 @@ def for_seeds(test, count):
         # Hypothesis mixes constants from the source into integers, so those change with any edit.
         @given(st.randoms(use_true_random=True), st.just(batch))
         def run(random, batch):
-            if not seconds or time.monotonic() < deadline:
-                test(f"{salt}/{batch}/{random.getrandbits(32)}")
+            seed = f"{salt}/{batch}/{random.getrandbits(32)}"
+            if not seconds or time.monotonic() < deadline or seed in started:
+                started.add(seed)  # Hypothesis runs a failure again.
+                test(seed)
 
         run()
         if time.monotonic() >= deadline:
