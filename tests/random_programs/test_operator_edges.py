@@ -7,7 +7,6 @@ wide register and show the difference in only one of those.
 import random
 
 import pytest
-
 from random_programs.kinds import BOOL, FLOATS, INT, INTS, Array, Scalar
 from random_programs.launches import random_launch
 from random_programs.programs import COLUMNS, Program

@@ -17,6 +17,7 @@ from random_programs.launches import Placed, is_written, leaves
 from support.snippets import define
 
 import ripstop as wp
+from ripstop.base.lazy import lazy
 from ripstop.compiler.facts import find_facts
 from ripstop.ir import interpret
 from ripstop.ir.sites import fault_error
@@ -58,7 +59,7 @@ class Subject:
         self.summary = self.compilation._analysed.summary
         self._optimised = {}
 
-    @functools.cached_property
+    @lazy
     def as_python(self):
         return plain_python.load(self.program)
 
