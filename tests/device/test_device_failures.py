@@ -181,8 +181,8 @@ def test_nothing_leaks(gpu):
     def churn(scale):
         for _ in range(100 * scale):
             wp.launch(add, 1, [a, 1])
-        for size in range(10 * scale):
-            wp.zeros(1 + size, dtype=int)
+        for turn in range(10 * scale):
+            wp.zeros(5 ** (turn % 10), dtype=wp.uint8)  # Few shapes, since layouts are cached.
         for _ in range(5):
             exercise(gpu)
         return driver.api.live(), wp.get_mempool_used_mem_current(), sys.getallocatedblocks()

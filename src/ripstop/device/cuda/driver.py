@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import importlib
 import os
-from collections.abc import Iterator
 from typing import Any
 
 from ripstop.base.errors import Error, KernelFault
@@ -70,15 +68,15 @@ def is_done(query: str, handle: Any) -> bool:
     return not status
 
 
-@contextlib.contextmanager
-def relaxed() -> Iterator[None]:
+class relaxed:
     """Lets this thread make calls that another library's capture would otherwise forbid."""
-    mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    before = call("cuThreadExchangeStreamCaptureMode", mode)
-    try:
-        yield
-    finally:
-        call("cuThreadExchangeStreamCaptureMode", before)
+
+    def __enter__(self) -> None:
+        mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self._before = call("cuThreadExchangeStreamCaptureMode", mode)
+
+    def __exit__(self, *exception: object) -> None:
+        call("cuThreadExchangeStreamCaptureMode", self._before)
 
 
 @functools.cache

@@ -60,10 +60,13 @@ def submit(
         )
         return
     stream = stream or device.stream
-    is_captured = bool(device.watched) and stream.is_capturing
-    if is_captured:
-        stream.keep_until_done([run, *members])
-    with stream.borrowing(lent), timed(stream, TIMING_KERNEL, f"forward kernel {plan.name}"):
-        run(data, stream)
+    with stream.borrowing(lent):
+        if not device.watched:
+            run(data, stream)
+        else:
+            if stream.is_capturing:
+                stream.keep_until_done([run, *members])
+            with timed(stream, TIMING_KERNEL, f"forward kernel {plan.name}"):
+                run(data, stream)
     if config.verify_cuda and not stream.is_capturing:
         stream.synchronize()
