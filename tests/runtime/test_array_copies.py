@@ -110,6 +110,16 @@ def test_a_long_fill_stops_at_its_end(length, device):
     assert (host[1:-1] == [1, 2, 3]).all() and not host[[0, -1]].any()
 
 
+@pytest.mark.parametrize("offset", [0, 1, 2])
+@pytest.mark.parametrize("dtype", [float, wp.vec3, wp.vec3h, wp.vec2s, wp.float64])
+def test_a_fill_with_one_number_at_any_address(dtype, offset, device):
+    backing = wp.zeros(200, dtype=wp.uint8)
+    made = wp.array(ptr=backing.ptr + offset, dtype=dtype, shape=5)
+    made.fill_(-3)
+    filled = np.full_like(made.numpy(), -3).tobytes()
+    assert backing.numpy().tobytes() == (bytes(offset) + filled).ljust(200, b"\0")
+
+
 def test_a_shifted_copy_within_one_large_array(device):
     host = np.arange(3_000_000, dtype=np.int32)
     made = wp.array(host)
@@ -184,6 +194,7 @@ def test_a_graph_replays_copies_and_fills(device):
     with wp.ScopedCapture() as capture:
         made[:, 0].assign(source)
         made[:, 1].fill_(5.0)
+        out.fill_(1.5)
         wp.copy(out, made.transpose())
         made.zero_()
     assert not out.numpy().any()
@@ -230,6 +241,8 @@ def test_every_element_of_more_than_4_gib(cuda):
         assert made[start : start + 4].list() == [2, 1, 2, 1]
         assert backwards[start : start + 4].list() == [3] * 4
     assert set(backwards[::1021].list()) == {3}
+    made.reshape((-1, 2)).view(wp.vec2ub).fill_([4, 5])
+    assert made[-2:].list() == [4, 5]
 
 
 def test_another_process_writes_through_an_ipc_handle(cuda, run_script):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ripstop.device.cpu.device import CPU
+from ripstop.device.cuda.activities import TIMING_MEMSET
 from ripstop.device.loans import Loan
 from ripstop.runtime.arrays import elements, on_host, sources
 from ripstop.runtime.arrays.base import ArrayBase, sibling
@@ -239,6 +240,22 @@ def assign(dest: Any, data: Any) -> None:
         copy_converted(dest, sources.convert(data, dest._kind, None, held)[0], held)
 
 
+def _set_words(dest: Any, element: bytes) -> bool:
+    """Fill a contiguous GPU array with one repeated word, if that is what its elements are.
+
+    The driver does this at twice a kernel's speed, and with nothing to compile.
+    """
+    for width in (4, 2):
+        word, count = element[:width], len(element) // width
+        if word * count == element and not dest.ptr % width:
+            value = int.from_bytes(word, "little")
+            call = (f"cuMemsetD{8 * width}Async", dest.ptr, value, dest.size * count)
+            with _ordered(None, dest.device, dest):
+                dest.device.queue(TIMING_MEMSET, "memset", call, None, (dest._storage,))
+            return True
+    return False
+
+
 def fill(dest: Any, value: Any) -> None:
     """Set every element."""
     _check_writable(dest)
@@ -257,7 +274,7 @@ def fill(dest: Any, value: Any) -> None:
                 device.memset(dest.ptr, element[0], size, None, keep)
     elif device is CPU:
         CPU.submit(on_host.filler(dest, element), keep=(dest, held))
-    else:
+    elif not (dest.is_contiguous and _set_words(dest, element)):
         sibling("on_device").fill(dest, element)
     if elements.holds_arrays(dest._kind):
         _hold(dest, {each._rs_descriptor(): each for _, each in held}, is_whole=True)
