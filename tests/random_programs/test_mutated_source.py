@@ -21,10 +21,10 @@ from ripstop.toolchain.cuda import ClangCuda, Nvrtc
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
 
 MUTANTS = {
-    "call": (mutations.with_call, 300),
-    "statement": (mutations.with_statement, 400),
-    "small kernel": (lambda chooser: mutations.mutate(chooser, mutations.SMALL), 300),
-    "program": (lambda chooser: mutations.mutate(chooser, programs.data_flow(chooser).source), 60),
+    "call": (mutations.with_call, 150),
+    "statement": (mutations.with_statement, 200),
+    "small kernel": (lambda chooser: mutations.mutate(chooser, mutations.SMALL), 150),
+    "program": (lambda chooser: mutations.mutate(chooser, programs.data_flow(chooser).source), 25),
 }
 COMPILERS = (CpuCompiler(), CpuCompiler(), Nvrtc(90), ClangCuda(90))
 

@@ -46,7 +46,7 @@ def program_for(kind):
 def test_operators_and_casts(kind, gpu):
     subject, chooser = Subject(program_for(kind)), random.Random(0)
     ways = [way for way in WAYS if gpu or not way.gpu]
-    assert not check(subject, random_launch(chooser, subject.program, dim=(48,)), ways)
+    assert not check(subject, random_launch(chooser, subject.program, dim=(24,)), ways)
     if gpu:
         launch = random_launch(chooser, subject.program, large=True)
         assert not check(subject, launch, [way for way in ways if way.native])

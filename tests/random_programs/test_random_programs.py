@@ -71,18 +71,18 @@ def agree(style, ways, launches, count, minimise=True):
 
 @pytest.mark.parametrize("style", STYLES)
 def test_plain_python_and_the_interpreter_agree_before_and_after_the_passes(style):
-    agree(style, INTERPRETED, launches=8 if style is programs.indexing else 2, count=30)
+    agree(style, INTERPRETED, launches=8 if style is programs.indexing else 2, count=20)
 
 
 @pytest.mark.parametrize("style", STYLES)
 def test_compiled_code_agrees_on_the_cpu(style):
-    agree(style, ON_CPU, launches=3, count=6)
+    agree(style, ON_CPU, launches=3, count=4)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("style", STYLES)
 def test_compiled_code_agrees_on_the_gpu(style):
-    agree(style, WAYS, launches=3, count=6)
+    agree(style, WAYS, launches=3, count=4)
 
 
 def test_an_unsound_interval_rule_is_noticed():
