@@ -1,6 +1,7 @@
 """Finds a Python function's source text and parses it."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import bisect
@@ -148,6 +149,7 @@ def chain_of(node: ast.AST) -> Chain:
 
 _texts: dict[tuple[CodeType, str], Text] = {}
 _STARTED = time.time()
+_POSTPONED_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
 def text_of(function: FunctionType) -> Text:
@@ -162,7 +164,7 @@ def text_of(function: FunctionType) -> Text:
         lines = next((each for each in (lines, *_commands()) if _compiles_to(each, code)), [])
     elif path == "<timed exec>":
         lines = next((each for each in _timed_cells() if _compiles_to(each, code)), [])
-    if not lines and hasattr(linecache, "_getlines_from_code"):  # the plain prompt, from 3.13.3
+    elif not lines and hasattr(linecache, "_getlines_from_code"):  # the plain prompt, from 3.13.3
         lines = linecache._getlines_from_code(code)
     if text is None or text.file_lines is not lines:
         # A factory runs long after its file was compiled, and the file may have been edited since.
@@ -192,13 +194,13 @@ def _timed_cells() -> Iterator[list[str]]:
 
 def _compiles_to(lines: list[str], code: CodeType) -> bool:
     """Whether this text is where `code` came from."""
-    return code in _functions_in("".join(lines))
+    return code in _functions_in("".join(lines), code.co_flags & _POSTPONED_ANNOTATIONS)
 
 
 @functools.lru_cache(maxsize=4)
-def _functions_in(text: str) -> list[CodeType]:
+def _functions_in(text: str, flags: int) -> list[CodeType]:
     try:
-        found = [compile(text, "<string>", "exec", dont_inherit=True)]
+        found = [compile(text, "<string>", "exec", flags, dont_inherit=True)]
     except (SyntaxError, ValueError):
         return []
     for code in found:
