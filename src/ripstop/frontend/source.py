@@ -168,7 +168,8 @@ def text_of(function: FunctionType) -> Text:
         lines = linecache._getlines_from_code(code)
     if text is None or text.file_lines is not lines:
         # A factory runs long after its file was compiled, and the file may have been edited since.
-        _, saved, *_ = (*linecache.cache.get(path, ()), None, None)
+        entry = linecache.cache.get(path)
+        saved = entry[1] if entry is not None and len(entry) == 4 else None
         edited = "<locals>" in code.co_qualname and isinstance(saved, float) and saved > _STARTED
         text = _texts[code, path] = Text(code, lines, edited)
     return text
