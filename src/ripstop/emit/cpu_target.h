@@ -40,6 +40,7 @@ RS_INLINE float float16_value(uint16 bits) {
 // -fno-strict-float-cast-overflow makes this clamp, and turn NaN into zero.
 template <class To, class From> RS_INLINE To truncate(From x) { return (To)x; }
 
+template <class T> RS_INLINE T wrapped(T x) { return x; }
 RS_INLINE int count_bits(uint64 x) { return __builtin_popcountll(x); }
 RS_INLINE int32 block_dim() { return 1; }
 

@@ -38,6 +38,12 @@ template <class To, class From> RS_INLINE To truncate_to(To*, From x) {
 }
 template <class To, class From> RS_INLINE To truncate(From x) { return truncate_to((To*)0, x); }
 
+// ptxas 13.0 compares a negated 16-bit value as if it had not wrapped, so cut it to size by hand.
+template <class T> RS_INLINE T wrapped(T x) {
+    int32 low;
+    asm("bfe.s32 %0, %1, 0, 16;" : "=r"(low) : "r"((uint32)(uint16)x));
+    return low;
+}
 RS_INLINE int count_bits(uint64 x) { return __popcll(x); }
 RS_INLINE int32 block_dim() { return blockDim.x; }
 

@@ -103,7 +103,8 @@ def pure(op: Op, args: list[str]) -> str:
             return f"(!{args[0]})"
         text = f"(~{args[0]})" if op.kind == "not" else f"({args[0]} {_INFIX[op.kind]} {args[1]})"
         return f"{kind}{text}" if kind.bits < 32 else text
-    return f"{op.kind}({', '.join(args)})"
+    text = f"{op.kind}({', '.join(args)})"
+    return f"wrapped({text})" if kind.bits == 16 else text
 
 
 def _float_op(name: str, kind: Scalar, args: list[str]) -> str:

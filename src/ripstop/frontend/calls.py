@@ -11,7 +11,7 @@ from ripstop.frontend.definition import Param
 from ripstop.frontend.functions import Function
 from ripstop.frontend.operands import NONE, Data, Literal, Operand, Static, known, split
 from ripstop.frontend.overloads import Argument, Match, Mismatch, by_value, choose
-from ripstop.frontend.places import Local, Memory, Place, Temporary
+from ripstop.frontend.places import Choice, Local, Memory, Place, Temporary
 from ripstop.ir.nodes import Value
 from ripstop.ir.rewrite import Rewriter
 from ripstop.types.model import Type
@@ -112,13 +112,10 @@ def _referenced(
     if isinstance(place, Temporary):
         message = f"argument '{param.name}' is changed by the call, so it must be a variable"
         raise cx.error(message, TypeError, "Assign the value to a variable, and pass that.")
+    for name, _ in _reach(place) & {leaf for other, _ in others for leaf in _reach(other)}:
+        message = f"'{name}' is passed by reference twice, and the two may be the same part of it"
+        raise cx.error(message, ValueError)
     if isinstance(place, Local):
-        span = range(place.first, place.first + len(place.type.leaves))
-        for other, _ in others:
-            if not isinstance(other, Local) or other.name != place.name:
-                continue
-            if other.first < span.stop and span.start < other.first + len(other.type.leaves):
-                raise cx.error(f"'{place.name}' is passed by reference twice", ValueError)
         place = place.part(cx, place.type, 0, 0)
     if not isinstance(place, Memory):
         return None
@@ -127,6 +124,14 @@ def _referenced(
         cx.hints.exposed.add(place.owner.name)
         cx.again = True
     return place
+
+
+def _reach(place: Place) -> set[tuple[str, int]]:
+    """The leaves of variables that a write to a place may change."""
+    if isinstance(place, Local):
+        return {(place.name, place.first + at) for at in range(len(place.type.leaves))}
+    parts = place.options if isinstance(place, Choice) else getattr(place, "parts", ())
+    return {leaf for part in parts for leaf in _reach(part)}
 
 
 def freeze(operand: Operand) -> Any:

@@ -60,6 +60,7 @@ def cast(cx: Context, operand: Operand, kind: Scalar) -> Value:
     data = cx.data(operand)
     if not isinstance(data.type, Scalar):
         raise cx.error(f"cannot convert {describe(operand)} to {kind}", TypeError)
+    cx.note_use("cast", data)
     return cx.builder.value("convert", data.value, attr=kind)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ripstop.base.errors import CompileError, also
+from ripstop.base.limits import MAX_UNROLL
 from ripstop.base.location import Loc, called_from, explain
 from ripstop.frontend.definition import Definition
 from ripstop.frontend.operands import Data, Literal, Operand, Static, constant, describe
@@ -288,6 +289,16 @@ class Context:
             return self.data(tuple(items)) if len(items) == len(operand) else None
         return None
 
+    def note_use(self, how: str, *operands: Data) -> None:
+        """Record that something was computed from these in the types that they have now."""
+        for key in {operand.weak for operand in operands} - {None}:
+            self.weak_uses.setdefault(key, set()).add(how)
+
+    def limit_items(self, count: int) -> None:
+        """Refuse to handle too many things one by one."""
+        if count > MAX_UNROLL:
+            raise self.error(f"this has more than {MAX_UNROLL} items to take one by one")
+
     def reconsider(self, data: Data, kind: Type) -> None:
         """Start again with `kind` as the type of `data`, if only literals chose its type."""
         held = data.type
@@ -337,6 +348,7 @@ class Context:
         self, operand: Operand, path: tuple[Any, ...], moves: list[tuple[Value, Value]]
     ) -> Operand:
         if isinstance(operand, tuple):
+            self.nodes += len(operand)
             parts = (self._relocate(item, (*path, i), moves) for i, item in enumerate(operand))
             return type(operand)(parts)
         if not isinstance(operand, Data):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ripstop.base.errors import suggest
-from ripstop.base.limits import MAX_FUNCTION_SIZE, MAX_NESTING
+from ripstop.base.limits import MAX_FUNCTION_SIZE, MAX_NESTING, MAX_UNROLL
 from ripstop.frontend import calls, indexing, joins, operators, statics
 from ripstop.frontend.constructors import construct
 from ripstop.frontend.context import Context
@@ -207,8 +207,10 @@ def _indices(cx: Context, node: ast.expr) -> list[indexing.Index]:
 def items(cx: Context, operand: Operand) -> tuple[Any, ...]:
     """The items of something that can be unpacked or looped over at compile time."""
     if isinstance(operand, Static) and isinstance(operand.value, list | tuple | range):
+        cx.limit_items(len(operand.value[: MAX_UNROLL + 1]))
         return tuple(map(cx.from_python, operand.value))
     if isinstance(operand, Data) and isinstance(operand.type, Composite):
+        cx.limit_items(operand.type.shape[0])
         rows = map(Literal, range(operand.type.shape[0]))
         return tuple(indexing.subscript(cx, Temporary(operand), [i], "").read(cx) for i in rows)
     if not isinstance(operand, tuple):

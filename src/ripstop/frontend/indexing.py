@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -219,10 +220,11 @@ def _gather(
 ) -> Place:
     """A slice of a vector or matrix. Its ends must be constants, since they set its type."""
     picks: list[Sequence[Any]] = []
-    shape = []
+    shape: list[int] = []
     for index, length in itertools.zip_longest(indices, kind.shape, fillvalue=slice(None)):
         if isinstance(index, slice):
             chosen = range(length)[_constant_slice(cx, index)]  # type: ignore[arg-type]
+            cx.limit_items(math.prod(shape) * len(chosen))
             picks.append([Literal(at) for at in chosen])
             shape.append(len(chosen))
         else:

@@ -100,8 +100,7 @@ def binary(cx: Context, symbol: str, left: Operand, right: Operand) -> Operand:
             if product is not None:
                 return product
         elif _applies(symbol, a.type, b.type):
-            for key in {a.weak, b.weak} - {None}:
-                cx.weak_uses.setdefault(key, set()).add(symbol)
+            cx.note_use(symbol, a, b)
             kind = shaped[0] if shaped else a.type
             result = elementwise(cx, kind, lambda x, y: scalar_op(cx, symbol, x, y), a, b)
             if not shaped and all(
@@ -116,9 +115,9 @@ def _fold(symbol: str, a: float, b: float) -> int | None:
     """Exact arithmetic on two integer literals."""
     if not (isinstance(a, int) and isinstance(b, int)) or symbol == "@":
         return None
-    if symbol in ("/", "//", "%") and b == 0:
+    if symbol in ("/", "//", "%") and (b == 0 or (a, b) == (INT32.lowest, -1)):
         return None
-    if symbol in ("<<", ">>", "**") and not 0 <= b <= 64:
+    if (symbol in ("<<", ">>", "**") and not 0 <= b <= 64) or max(abs(a), abs(b)) >> 1024:
         return None
     if symbol in ("/", "%"):
         return int((arithmetic.divide if symbol == "/" else arithmetic.remainder)(INT64, a, b))
@@ -234,6 +233,7 @@ def unary(cx: Context, symbol: str, operand: Operand) -> Operand:
         wraps = operand.named and number == INT32.lowest and operand.default is INT32
         return Literal(INT32.wrap(folded) if wraps else folded, operand.computed, operand.named)
     data = cx.data(operand)
+    cx.note_use(symbol, data)
     if _is_number(data.type):
         dtype: Any = scalar_of(data.type)
         if dtype.kind in ("biu" if symbol == "~" else "iuf"):

@@ -57,6 +57,7 @@ def _statement(cx: Context, node: ast.stmt) -> None:
         case ast.Assign(targets=[first, *_]):
             unpacking = len(first.elts) if isinstance(first, ast.Tuple | ast.List) else None
             value = evaluate(cx, node.value, unpacking)
+            value = cx.snapshot(value) if len(node.targets) > 1 else value
             for target in node.targets:
                 _assign(cx, target, value)
         case ast.AugAssign():

@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Sequence
 
 from ripstop.base.errors import Error
+from ripstop.base.memory_file import memory_file
 from ripstop.base.settings import config
 from ripstop.toolchain.result import Binary, BuildFailure, CodeOptions, warnings_in
 
@@ -125,9 +126,7 @@ class CpuCompiler:
         """Compile and link. Raises BuildFailure."""
         flags = [*self.flags(options, language), "-c", "-", "-o", "-"]
         code, log = run("clang", flags, source.encode(errors="replace"))
-        with open(os.memfd_create("kernel.o"), "wb") as file:
-            file.write(code)
-            file.flush()
+        with memory_file(code) as descriptor:
             link = ["-shared", "--threads=1", "-z", "noexecstack", "-z", "norelro", "-o", "-"]
-            image, _ = run("ld.lld", [*link, f"/dev/fd/{file.fileno()}"], fds=[file.fileno()])
+            image, _ = run("ld.lld", [*link, f"/proc/self/fd/{descriptor}"], fds=[descriptor])
         return Binary(image, warnings_in(log))

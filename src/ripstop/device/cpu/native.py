@@ -11,6 +11,7 @@ import threading
 from typing import Any
 
 from ripstop.base.errors import Error
+from ripstop.base.memory_file import memory_file
 from ripstop.toolchain.build import binary_key, load_binary, store_binary
 from ripstop.toolchain.clang import CpuCompiler
 from ripstop.toolchain.result import BuildFailure, CodeOptions
@@ -31,12 +32,10 @@ class Report(ctypes.Structure):
 def load_library(image: bytes) -> ctypes.CDLL:
     """Load a shared library from memory, so that the bytes that were checked are those that run."""
     _load_math()
-    with open(os.memfd_create("ripstop"), "wb") as file:
-        file.write(image)
-        file.flush()
+    with memory_file(image) as descriptor:
         # The loader knows libraries by path, and descriptors are reused: spell each path anew.
         detour = f"{next(_loads):b}".replace("0", "/").replace("1", "./")
-        return ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}", os.RTLD_NOW)
+        return ctypes.CDLL(f"/proc/self/fd/{detour}{descriptor}", os.RTLD_NOW)
 
 
 @functools.cache
