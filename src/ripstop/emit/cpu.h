@@ -7,7 +7,7 @@ namespace rs {
 RS_FETCH_ADD(int32) RS_FETCH_ADD(uint32) RS_FETCH_ADD(int64) RS_FETCH_ADD(uint64)
 
 template <class How, class T> RS_INLINE T atomic(thread& t, How how, char* at, T x) {
-    if (!t.alone) return update(how, (T*)at, x);
+    if (RS_UNLIKELY(!t.alone)) return update(how, (T*)at, x);
     T old = *(T*)at;
     *(T*)at = How::apply(old, x);
     return old;
