@@ -168,3 +168,7 @@ def test_files_as_people_save_them(tmp_path, form):
         IndexError, match=rf"\.py:{line}, in fill\n    a\[i \+ shift\] = .*\n    \^"
     ):
         run(shift=1)
+
+
+def test_a_python_that_was_built_without_memfd_create():
+    assert python("-c", "import os\nvars(os).pop('memfd_create', 0)\n" + PROGRAM).stdout == ANSWER
