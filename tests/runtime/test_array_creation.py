@@ -153,7 +153,7 @@ def test_values_that_do_not_fit_raise_and_change_nothing(value, dtype, device):
         ("wp.array([1], ptr=8)", ValueError, "not from both"),
         ("wp.array(ptr=0, shape=1, dtype=int)", ValueError, "null pointer"),
         ("wp.array(ptr=64, shape=3, dtype=int, capacity=8)", ValueError, "needs 12 bytes"),
-        ("wp.zeros(2, dtype=np.float32)", TypeError, "dtype_from_numpy"),
+        ("wp.zeros(2, dtype=np.dtype('f'))", TypeError, "dtype_from_numpy"),
         ("wp.zeros(-1)", ValueError, "negative"),
         ("wp.zeros(2.0)", TypeError, "a shape is an integer"),
         ("wp.zeros(())", ValueError, "at least one axis"),
