@@ -36,6 +36,8 @@ FAULTS = {
     "x = a[wp.uint64(2 - n)]": (IndexError, "index 18446744073709551615 is"),
     "x = a[wp.uint32(2 - n)]": (IndexError, "index 4294967295 is"),
     "x = a[-2147483645 - n]": (IndexError, "index -2147483648 is"),
+    "x = a[int(f * 2.0)]": (IndexError, "index 3 is"),
+    "x = a[int(f * 1e20)]": (IndexError, "index 2147483647 is"),
     "wp.atomic_add(a, n, f)": (IndexError, "index 3 is out of range for axis 0 of array 'a'"),
     "x = wp.vec3()[n]": (IndexError, "index 3 is out of range for the vec3f"),
     "m = wp.mat33()\nm[0, n] = f": (IndexError, "index 3 is out of range for axis 1 of the mat33f 'm'"),

@@ -205,6 +205,7 @@ PROGRAMS = {
         "v = wp.vec3d(1.0)\nT = type(v)\nT(2.0)[1], type(f)(n), a.dtype(0.5), v.dtype(0.1), type(f) == float, math.pi",
         [2, 3, 0.5, 0.1, 1, math.pi],
     ),
+    "floats as indices": ("a[int(f)], a[int(-f)], a[int(f - 2.0)], a[int(f * math.nan)]", [20, 30, 10, 10]),
     "ranges are values": (
         "r = range(1, n + 1)\ns = 0\nfor i in reversed(r):\n    s = s * 10 + i\ns", [321],
     ),

@@ -2,6 +2,24 @@
 
 namespace rs {
 
+// An index of the form `int(x)`, as in binning. x86's bare conversion is negative whenever
+// clamping would matter, so the test that an index needs anyway covers that too.
+RS_INLINE int32 unclamped(float x) {
+#if defined(__x86_64__) && !defined(RS_INDEPENDENT)
+    typedef float lanes __attribute__((vector_size(16)));
+    return __builtin_ia32_cvttss2si(lanes{x});
+#else
+    return truncate<int32>(x);
+#endif
+}
+RS_INLINE bool locate(size& position, float x, size n) {
+    if (!RS_UNLIKELY(!locate_forward(position, unclamped(x), n))) return true;
+    return locate(position, truncate<int32>(x), n);
+}
+RS_INLINE size wrap(float x, size n) {
+    return RS_UNLIKELY(unclamped(x) < 0) ? wrap(truncate<int32>(x), n) : unclamped(x);
+}
+
 #define RS_FETCH_ADD(T) \
     RS_INLINE T update(by_add, T* cell, T x) { return __atomic_fetch_add(cell, x, __ATOMIC_SEQ_CST); }
 RS_FETCH_ADD(int32) RS_FETCH_ADD(uint32) RS_FETCH_ADD(int64) RS_FETCH_ADD(uint64)
@@ -20,9 +38,9 @@ template <class T> RS_INLINE T atomic_cas(char* at, T expected, T wanted) {
 
 // Runs launch indices [begin, end) in row-major order, and stops at the first that faults.
 template <int Rank, class Arguments, bool Body(thread&, const Arguments&, int32, int32, int32, int32)>
-RS_INLINE bool run(const Arguments& arguments, int64 begin, int64 end, thread& report) {
+RS_INLINE bool run(const Arguments& arguments, int64 begin, int64 end, thread& report, bool alone) {
     thread t;
-    t.alone = report.alone;
+    t.alone = alone;
     int32 dim[Rank], i[4] = {};
     int64 rest = begin;
     for (int axis = Rank - 1; axis >= 0; --axis) {
@@ -59,8 +77,11 @@ RS_INLINE bool run(const Arguments& arguments, int64 begin, int64 end, thread& r
 
 }  // namespace rs
 
+// A small kernel with atomics gets a second launch loop, in which they are plain updates.
 #define RS_ENTRY(name, rank)                                                                  \
     extern "C" bool name(const rs::Arguments& __restrict arguments, rs::int64 begin,          \
                          rs::int64 end, rs::thread& report) {                                 \
-        return rs::run<rank, rs::Arguments, rs::body>(arguments, begin, end, report);         \
+        if (RS_TWO_LOOPS && report.alone)                                                     \
+            return rs::run<rank, rs::Arguments, rs::body>(arguments, begin, end, report, true); \
+        return rs::run<rank, rs::Arguments, rs::body>(arguments, begin, end, report, report.alone); \
     }

@@ -39,14 +39,6 @@ RS_INLINE float float16_value(uint16 bits) {
 
 // -fno-strict-float-cast-overflow makes this clamp, and turn NaN into zero.
 template <class To, class From> RS_INLINE To truncate(From x) { return (To)x; }
-#if defined(__x86_64__) && !defined(RS_INDEPENDENT)
-// In scalar code a branch is cheaper than clamping. The bare instruction gives 0x80000000 on failure.
-template <> RS_INLINE int32 truncate(float x) {
-    typedef float lanes __attribute__((vector_size(16)));
-    const int32 whole = __builtin_ia32_cvttss2si(lanes{x});
-    return __builtin_expect(whole == -0x7fffffff - 1, 0) ? (int32)x : whole;
-}
-#endif
 
 template <class T> RS_INLINE T wrapped(T x) { return x; }
 RS_INLINE int count_bits(uint64 x) { return __builtin_popcountll(x); }

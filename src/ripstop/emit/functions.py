@@ -17,7 +17,7 @@ from ripstop.emit.natives import Natives
 from ripstop.emit.spelling import Names, type_name
 from ripstop.ir.nodes import Const, Function, Label, Op, Region, Value
 from ripstop.ir.ops import OPS, Effect
-from ripstop.types.model import BOOL, Array, Scalar
+from ripstop.types.model import BOOL, FLOAT32, INT32, Array, Scalar
 
 _MOST_PENDING = 24
 """Checks in one predicated run. Each keeps its index in a register until the branch."""
@@ -61,6 +61,8 @@ class FunctionPrinter:
         self._predicate = predicate
         self._names = Names()
         self._text: dict[Value, str] = {}
+        self._truncated: dict[Value, str] = {}
+        """The float behind each `int(x)`, which the CPU's `locate` and `wrap` take as it is."""
         self._lines: list[str] = []
         self._depth = 1
         self._targets: dict[Label, _Target] = {}
@@ -158,6 +160,10 @@ class FunctionPrinter:
         )
         if is_division and not isinstance(op.args[1], Const):
             self._settle()  # A compiler may assume that a divisor is not zero, and drop its check.
+        if op.kind == "wrap":
+            args[0] = self._truncated.get(op.args[0], args[0])
+        elif op.kind == "convert" and (op.args[0].type, op.attr) == (FLOAT32, INT32):
+            self._truncated.update({} if self._predicate else {result: args[0]})
         expression = spelling.pure(op, args)
         single_use = self._uses[result] == 1 and result in used_here and not result.name
         if single_use and len(expression) <= _LONGEST_EXPRESSION:
@@ -174,7 +180,8 @@ class FunctionPrinter:
         if op.kind == "index":
             self._variables(op.results)
             function = "locate" if op.attr.wraps else "locate_forward"
-            holds, shown = f"{function}({self._text[op.results[0]]}, {', '.join(args)})", args
+            index = self._truncated.get(op.args[0], args[0]) if op.attr.wraps else args[0]
+            holds, shown = f"{function}({self._text[op.results[0]]}, {index}, {args[1]})", args
         else:
             holds, *shown = args
         values = "".join(f", record({value})" for value in shown)

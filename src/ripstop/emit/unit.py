@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _HEADERS = {
     "nvrtc": ("scalars", "cuda_target", "prelude", "cuda"),
     "clang": ("scalars", "clang_cuda", "cuda_target", "prelude", "cuda"),
 }
+_SMALL_KERNEL_OPS = 60
 _NOT_STRAIGHT = {
     "for",
     "loop",
@@ -73,9 +75,9 @@ def emit(kernel: Function, name: str, form: Form) -> Unit:
     natives, names = Natives(), Names("f_")
     functions: dict[Function, Emitted] = {}
     members, initialisers = _arguments(kernel, form)
-    kinds = set()
+    counts: Counter[str] = Counter()
     for function in kernel.reachable():
-        kinds |= {op.kind for op in function.body.walk()}
+        counts.update(op.kind for op in function.body.walk())
         printer = FunctionPrinter(function, functions, natives, predicate=form.dialect != "cpu")
         if function is kernel:
             functions[function] = printer.kernel(initialisers)
@@ -85,6 +87,9 @@ def emit(kernel: Function, name: str, form: Form) -> Unit:
     bounds = ", ".join(map(str, form.launch_bounds))
     macros = {"RS_SIZE": "int32" if form.narrow else "int64"}
     macros["RS_BOUNDS"] = f"__launch_bounds__({bounds})" if bounds else ""
+    kinds = counts.keys()
+    two_loops = kinds & {"atomic", "accumulate"} and counts.total() <= _SMALL_KERNEL_OPS
+    macros["RS_TWO_LOOPS"] = "true" if two_loops else "false"
     if kinds & {"as_array", "array_at"}:
         macros["RS_LOCAL_ARRAYS"] = ""
     if not (form.ordered or kinds & _NOT_STRAIGHT or functions[kernel].site_count):
