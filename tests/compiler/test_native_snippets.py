@@ -92,7 +92,7 @@ def test_a_host_function_is_never_dropped_on_cuda(build_cubin):
         out[0] = host_only()
 
     for rejected in (kernel, calls_unlinked):
-        with pytest.raises(wp.CompileError, match="^CUDA kernel build failed"):
+        with pytest.raises(wp.CompileError, match=r"^CUDA kernel build failed"):
             build_cubin(rejected)
 
 

@@ -113,7 +113,7 @@ def test_generic_kernels_and_overload(device):
     assert x.numpy()[0] == 0.1
     with pytest.raises(wp.LaunchError, match=r"argument 'x'.*float64.*float32"):
         wp.launch(pinned, 1, [wp.zeros(1), 0.1])
-    with pytest.raises(TypeError, match="'by'.*concrete type"):
+    with pytest.raises(TypeError, match=r"'by'.*concrete type"):
         wp.overload(scale, {"x": wp.array[float]})
 
     generic = scale

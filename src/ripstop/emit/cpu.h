@@ -12,12 +12,15 @@ RS_INLINE int32 unclamped(float x) {
     return truncate<int32>(x);
 #endif
 }
+RS_NOINLINE __attribute__((cold, const)) size wrap_clamped(float x, size n) {
+    return wrap(truncate<int32>(x), n);
+}
 RS_INLINE bool locate(size& position, float x, size n) {
     if (!RS_UNLIKELY(!locate_forward(position, unclamped(x), n))) return true;
-    return locate(position, truncate<int32>(x), n);
+    return locate_forward(position, wrap_clamped(x, n), n);
 }
 RS_INLINE size wrap(float x, size n) {
-    return RS_UNLIKELY(unclamped(x) < 0) ? wrap(truncate<int32>(x), n) : unclamped(x);
+    return RS_UNLIKELY(unclamped(x) < 0) ? wrap_clamped(x, n) : unclamped(x);
 }
 
 #define RS_FETCH_ADD(T) \
