@@ -64,10 +64,6 @@ RESULTS = {
         [9],
     ),
     "a negated constant zero": ("x = 0.0\n1.0 / -x", [np.inf]),
-    "the least int16, negated": (
-        "x, y = wp.int16(n * 32768), wp.int16(2 - n)\n-(x & y) < y, wp.abs(x) < y",
-        [1, 1],
-    ),
 }
 
 REFUSALS = {

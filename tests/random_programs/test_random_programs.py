@@ -41,7 +41,7 @@ def exercise(program, seed, ways, launches):
 
 
 def agree(style, ways, launches, count, minimise=True):
-    tally = collections.Counter()
+    tally, shrunk = collections.Counter(), {}
 
     def one(seed):
         program = style(random.Random(seed))
@@ -55,13 +55,13 @@ def agree(style, ways, launches, count, minimise=True):
 
         if (first := failure(program.source)) is None:
             return
-        if minimise:
+        if minimise and seed not in shrunk:  # Hypothesis runs a failure again.
+            print(f"\n{style.__name__}(Random({seed!r})) fails: {first}", flush=True)
             small = shrink(
                 program.source, lambda text: repr(failure(text))[:40] == repr(first)[:40]
             )
-            first.add_note(
-                f"{style.__name__}(Random({seed!r})) shrinks to:\n{small}{failure(small)}"
-            )
+            shrunk[seed] = f"It shrinks to:\n{small}{failure(small)}"
+        first.add_note(shrunk.get(seed, program.source))
         raise first
 
     for_seeds(one, count)
