@@ -303,3 +303,7 @@ def test_annotations_behave_as_clients_expect():
     described.shape = ("nworld", "*")
     assert (described.shape, described.ndim, described.dtype) == (("nworld", "*"), 2, wp.vec3)
     assert isinstance(wp.array3d(dtype=int), wp.array)
+
+
+def test_a_numpy_array_with_no_axes_has_one_element(device):
+    assert wp.array(np.array(0.5), dtype=float).numpy().tolist() == [0.5]

@@ -142,7 +142,7 @@ def to_elements(data: Any, dtype: Any, shape: Any, held: Held) -> tuple[NDArray[
     if isinstance(kind, Struct):
         host = _structs(data, kind, held)
     else:
-        host = _as_numpy(data)
+        host = _as_numpy(np.atleast_1d(data) if isinstance(data, np.ndarray) else data)
         if host.ndim == 0:
             raise BadType(
                 f"an array is made from a sequence or another array, not {reprlib.repr(data)}. "
