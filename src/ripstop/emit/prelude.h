@@ -73,11 +73,13 @@ template <class T> RS_INLINE T rem(T a, T b) { return (T)-1 < (T)0 && b == (T)-1
 template <class T> RS_INLINE T floordiv(T a, T b) {
     return a / b - (a % b != 0 && (a < (T)0) != (b < (T)0));
 }
+// A shift's count is cut to 32 bits by hand, since LLVM 22's NVPTX drops the high half unchecked.
+template <class T> RS_INLINE uint32 places(T n) { return (RS_BITS(T))n < 64 ? (uint32)n : 64; }
 template <class T> RS_INLINE T shl(T a, T n) {
-    return (RS_BITS(T))n < 8 * sizeof(T) ? (RS_WIDE(T))a << n : 0;
+    return places(n) < 8 * sizeof(T) ? (RS_WIDE(T))a << places(n) : 0;
 }
 template <class T> RS_INLINE T shr(T a, T n) {
-    return (RS_BITS(T))n < 8 * sizeof(T) ? a >> n : a < (T)0 ? (T)-1 : (T)0;
+    return places(n) < 8 * sizeof(T) ? a >> places(n) : a < (T)0 ? (T)-1 : (T)0;
 }
 template <class T> RS_INLINE T popcount(T a) { return count_bits((RS_BITS(T))a); }
 template <class T> RS_INLINE T min(T a, T b) { return a < b || b != b ? a : b; }
