@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from support.snippets import run
+from support.snippets import kernel_of, run
 
 import ripstop as wp
 
@@ -382,3 +382,21 @@ def test_structs_in_arrays_are_written_field_by_field(device):
     wp.launch(write, (5000, 3), [cells])
     assert (cells.numpy()["left"] == np.arange(5000) % 256).all()
     assert (cells.numpy()["right"] == [1, 2]).all()
+
+
+ABSOLUTE_VALUES = """
+    m = -2147483645 - n
+    wp.abs(m) < 0, wp.abs(m) % (n + 8), wp.where(m < 0, 0 - m, m) < 0, wp.max(m, m * -1) < 0
+"""
+
+
+def test_the_lowest_integer_is_its_own_absolute_value(device):
+    assert run(ABSOLUTE_VALUES) == [1, -2, 1, 1]
+
+
+def test_no_integer_abs_reaches_ptxas(build_cubin):
+    first, values = ABSOLUTE_VALUES.strip().split("\n")
+    body = f"{first}\nv = wp.vec4i({values})\ngrid[0, 0] = v[0] + v[1] + v[2] + v[3]"
+    ptx = build_cubin(kernel_of(body)).ptx
+    assert "rem.s32" in ptx
+    assert "abs.s" not in ptx

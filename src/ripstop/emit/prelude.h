@@ -67,6 +67,11 @@ template <class T> RS_INLINE T add(T a, T b) { return (RS_WIDE(T))a + (RS_WIDE(T
 template <class T> RS_INLINE T sub(T a, T b) { return (RS_WIDE(T))a - (RS_WIDE(T))b; }
 template <class T> RS_INLINE T mul(T a, T b) { return (RS_WIDE(T))a * (RS_WIDE(T))b; }
 template <class T> RS_INLINE T neg(T a) { return 0 - (RS_WIDE(T))a; }
+#ifdef __CUDA_ARCH__
+// ptxas assumes that `abs` is never negative, so LLVM must not see a negation to build one from.
+RS_INLINE int32 neg(int32 a) { asm("neg.s32 %0, %0;" : "+r"(a)); return a; }
+RS_INLINE int64 neg(int64 a) { asm("neg.s64 %0, %0;" : "+l"(a)); return a; }
+#endif
 template <class T> RS_INLINE T abs(T a) { return a < (T)0 ? neg(a) : a; }
 template <class T> RS_INLINE T div(T a, T b) { return a / b; }
 template <class T> RS_INLINE T rem(T a, T b) { return (T)-1 < (T)0 && b == (T)-1 ? 0 : a % b; }

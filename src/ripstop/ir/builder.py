@@ -108,6 +108,10 @@ class Builder:
             if rule.evaluate is not None and rule.folds and not by_zero:
                 return const(result, rule.evaluate(result, *known))
             return None
+        if result.kind == "i":  # One spelling, which emit/prelude.h relies on.
+            minus_one, zero = const(result, -1), const(result, 0)
+            if (kind == "sub" and args[0] is zero) or (kind == "mul" and minus_one in args):
+                return self.value("neg", next(arg for arg in args if not isinstance(arg, Const)))
         return _identity(kind, args, result) if len(args) == 2 else None
 
     def _extent(self, array: Value, axis: int, size: Scalar) -> Value | None:
