@@ -37,6 +37,15 @@ def test_a_fault_on_another_stream_is_raised_once(gpu, wait):
     assert a.numpy().tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("wait", ["synchronize", "stream", "event", "read", "launch"])
+def test_no_frames_of_ours_bury_a_fault(gpu, wait):
+    a, stream = ints(1, 2, 3, 4), wp.Stream()
+    launch_faulting(a, stream)
+    with pytest.raises(IndexError) as caught:
+        WAITS[wait](a, stream)
+    assert len(caught.traceback) == 3  # this test, its lambda, and the function that it called
+
+
 def test_each_replay_raises_its_fault(any_device):
     a = ints(1, 2, 3, 4)
     with wp.ScopedCapture() as capture:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -50,6 +51,8 @@ class RipstopWarning(UserWarning):
 
 
 E = TypeVar("E", bound=Error)
+P = ParamSpec("P")
+R = TypeVar("R")
 _combined: dict[tuple[type, type], type[Error]] = {}
 
 
@@ -72,6 +75,19 @@ def _combine(base: type[Error], natural: type[Exception]) -> type[Error]:
 
 def _unpickle(base: type[Error], natural: type[Exception], args: tuple[Any, ...]) -> Error:
     return also(base, natural)(*args)
+
+
+def concise(function: Callable[P, R]) -> Callable[P, R]:
+    """Drop Ripstop's own frames from a function's errors, whose messages show the user's code."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except Error as error:
+            raise error.with_traceback(None) from error.__cause__
+
+    return call
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

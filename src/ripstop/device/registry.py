@@ -11,7 +11,7 @@ import re
 import sys
 from typing import TypeAlias
 
-from ripstop.base.errors import Error, also, warn
+from ripstop.base.errors import Error, also, concise, warn
 from ripstop.device.base import Device, not_cuda
 from ripstop.device.cpu.device import CPU
 from ripstop.device.cuda import driver
@@ -112,12 +112,14 @@ def is_device_available(device: DeviceLike) -> bool:
     return any(each == device for each in get_devices())
 
 
+@concise
 def synchronize() -> None:
     """Wait for all work on every device, and raise any fault that it had."""
     for device in () if driver.forked else started:
         device.synchronize()
 
 
+@concise
 def synchronize_device(device: DeviceLike = None) -> None:
     """Wait for all work on one device, and raise any fault that it had."""
     get_device(device).synchronize()

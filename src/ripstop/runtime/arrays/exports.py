@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ripstop.base.errors import warn
+from ripstop.base.errors import concise, warn
 from ripstop.device.cpu.device import CPU
 from ripstop.runtime.arrays import elements, layout
 from ripstop.runtime.arrays.base import ArrayBase, sibling
@@ -66,6 +66,7 @@ class Exportable(ArrayBase):
         host = np.asarray(Exposed(self._storage, interface))
         return host if isinstance(scalar, model.Scalar) else host.view(numpy_dtype(scalar))
 
+    @concise
     def numpy(self) -> Any:
         """The elements as a NumPy array: an alias on the CPU, and a copy from a GPU.
 

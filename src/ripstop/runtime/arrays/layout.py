@@ -7,7 +7,7 @@ import math
 import operator
 from typing import Any
 
-from ripstop.base.errors import Error, also
+from ripstop.base.errors import Error, LaunchError, also
 
 Shape = tuple[int, ...]
 
@@ -17,7 +17,7 @@ REMEMBERED = 1024
 BadValue = also(Error, ValueError)
 BadType = also(Error, TypeError)
 BadIndex = also(Error, IndexError)
-TooLarge = also(Error, OverflowError)
+TooLarge = also(LaunchError, OverflowError)  # the same class as for an argument of a launch
 
 
 def integers(value: Any, what: str) -> Shape:

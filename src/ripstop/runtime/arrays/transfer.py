@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ripstop.base.errors import concise
 from ripstop.device.cpu.device import CPU
 from ripstop.device.cuda.activities import TIMING_MEMSET
 from ripstop.device.loans import Loan
@@ -21,6 +22,7 @@ from ripstop.runtime.arrays.on_host import data_of, overlap
 _UNORDERED = contextlib.nullcontext()
 
 
+@concise
 def copy(
     dest: Any,
     src: Any,

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ripstop.base.errors import Error, also, warn
+from ripstop.base.errors import Error, also, concise, warn
 from ripstop.device.base import Device, not_cuda
 from ripstop.device.cpu.device import CPU
 from ripstop.device.cpu.graph import CpuCapture
@@ -95,15 +95,13 @@ def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Grap
     return capture.end()
 
 
+@concise
 def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
     """Run a graph. During a capture, it becomes part of the new graph."""
     if graph is None:
         raise TypeError("the graph is None: a ScopedCapture has one only after its block succeeds")
     expect(Graph, graph)
-    try:
-        graph.launch(stream)
-    except Error as error:
-        raise error.with_traceback(None) from error.__cause__
+    graph.launch(stream)
 
 
 class ScopedCapture:

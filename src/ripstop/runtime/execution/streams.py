@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ripstop.base.errors import Error, also
+from ripstop.base.errors import Error, also, concise
 from ripstop.device.base import Device
 from ripstop.device.cuda import driver
 from ripstop.device.cuda.events import Event, expect
@@ -100,6 +100,7 @@ def wait_stream(other_stream: Stream, event: Event | None = None, external: bool
     get_stream().wait_stream(other_stream, event, external)
 
 
+@concise
 def synchronize_stream(stream_or_device: Stream | DeviceLike = None) -> None:
     """Wait for a stream, or for a device's current one, and raise any fault."""
     if isinstance(stream_or_device, Stream):
@@ -108,6 +109,7 @@ def synchronize_stream(stream_or_device: Stream | DeviceLike = None) -> None:
         device.wait()
 
 
+@concise
 def synchronize_event(event: Event) -> None:
     """Wait for the work before an event, and raise any fault."""
     expect(Event, event)
