@@ -1,6 +1,7 @@
 """Scalars, vectors, matrices, quaternions and transforms as values in plain Python."""
 
 import copy
+import ctypes
 import pickle
 
 import numpy as np
@@ -25,7 +26,9 @@ def described(value):
     if isinstance(value, tuple | list):
         return [described(item) for item in value]
     if hasattr(value, "_shape_"):
-        return str(value), value._shape_, value._wp_scalar_type_.__name__, bytes(value)
+        is_ctypes = isinstance(value, ctypes.Array)  # Warp's bfloat16 vectors refuse bytes().
+        raw = ctypes.string_at(value, ctypes.sizeof(value)) if is_ctypes else bytes(value)
+        return str(value), value._shape_, value._wp_scalar_type_.__name__, raw
     return repr(value)
 
 
