@@ -1,5 +1,8 @@
 """A launch uses captured values as they are now, except inside `static`."""
 
+import copy
+import functools
+import pickle
 import types
 from typing import Any
 
@@ -139,3 +142,42 @@ def test_two_lambdas_on_one_line(cpu):
         return k
 
     assert [value_of(make(each)) for each in lambdas] == [3, 10]
+
+
+def passed_through(function):
+    return functools.wraps(function)(lambda *args: function(*args))
+
+
+@wp.kernel
+@passed_through
+def decorated(out: wp.array[float]):
+    out[0] = 2.0
+
+
+def test_a_kernel_is_unwrapped_and_copied_like_a_function(cpu):
+    assert value_of(decorated) == 2
+    assert pickle.loads(pickle.dumps(decorated)) is decorated is copy.deepcopy(decorated)
+
+
+def test_a_property_is_read_at_each_launch_and_compiles_only_when_it_changes(cpu):
+    class Model:
+        gain = 1.0
+        half = property(lambda self: self.gain / 2)
+
+    model = Model()
+
+    @wp.kernel
+    def k(out: wp.array[float]):
+        out[0] = model.half
+
+    assert value_of(k) == 0.5
+    assert not k._captures.changed()
+    model.gain = 4.0
+    assert value_of(k) == 2
+
+
+def test_an_unsupported_option_fails_at_the_launch(cpu):
+    clustered = wp.kernel(cluster_dim=2)(decorated.func)
+    with pytest.raises(NotImplementedError, match="cluster_dim=2"):
+        value_of(clustered)
+    assert value_of(wp.kernel(cluster_dim=1)(decorated.func)) == 2

@@ -400,3 +400,15 @@ def test_no_integer_abs_reaches_ptxas(build_cubin):
     ptx = build_cubin(kernel_of(body)).ptx
     assert "rem.s32" in ptx
     assert "abs.s" not in ptx
+
+
+def test_updates_of_bools_are_atomic(device):
+    @wp.kernel
+    def flip(flags: wp.array[bool]):
+        i = wp.tid()
+        flags[i % 3] ^= i > 0
+        flags[3] |= i == 500
+
+    flags = wp.zeros(5, dtype=bool)
+    wp.launch(flip, 300_003, [flags])
+    assert flags.numpy().tolist() == [False, True, True, True, False]

@@ -53,7 +53,8 @@ class Captures:
             if cell_value(cell) is not value:
                 return True
         for holder, name, value in self._attributes:
-            if getattr(holder, name, MISSING) is not value:
+            now = getattr(holder, name, MISSING)  # A property makes a new number each time.
+            if now is not value and not (type(now) in (int, float) and repr(now) == repr(value)):
                 return True
         if not self._mutables:
             return False

@@ -65,6 +65,7 @@ class Definition:
         inline: bool | None = None,
         generic: bool = False,
     ) -> None:
+        python = inspect.unwrap(python)  # As in Warp, it is the function's own text that compiles.
         if not isinstance(python, FunctionType):
             raise TypeError(f"expected a function written with `def`, got {python!r}")
         self.python = python

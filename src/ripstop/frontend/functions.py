@@ -41,6 +41,9 @@ class Function(KernelCallable, Generic[P]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
         return PYTHON_CALLER[0](self, args, kwargs)
 
+    def __reduce__(self) -> str:
+        return self.func.__qualname__  # Copying and pickling treat it as they do a function.
+
     def __repr__(self) -> str:
         return f"<Function {self.key}>"
 

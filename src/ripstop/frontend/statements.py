@@ -34,6 +34,7 @@ from ripstop.frontend.places import Gathered, Memory, Place, bind, keep_in_memor
 from ripstop.frontend.ranges import bounds_of
 from ripstop.frontend.source import chain_of
 from ripstop.ir.nodes import TRUE, Const, Region, Site, Value
+from ripstop.ir.ops import ATOMICS
 from ripstop.ir.sites import literal
 from ripstop.types.model import Composite, Scalar, scalar_of
 
@@ -155,7 +156,7 @@ def _is_shared(where: Place, symbol: str) -> bool:
     if not (isinstance(first, Memory) and first.in_array):
         return False
     dtype = where.type.dtype if isinstance(where.type, Composite) else where.type
-    return isinstance(dtype, Scalar) and dtype.kind in ("iuf" if symbol in "+-" else "iu")
+    return isinstance(dtype, Scalar) and dtype.kind in ATOMICS[_ATOMIC_UPDATES[symbol]]
 
 
 def atomic(cx: Context, name: str, where: Place, *operands: Data, keep: bool = True) -> Data | None:

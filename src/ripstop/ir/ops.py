@@ -148,7 +148,7 @@ def _memory(args: Types, _: Any) -> tuple[Type, ...] | None:
 
 
 ATOMICS = {"add": "iuf", "min": "iuf", "max": "iuf", "exch": "iuf", "cas": "iuf"}
-ATOMICS |= {"and": "iu", "or": "iu", "xor": "iu"}
+ATOMICS |= {"and": "biu", "or": "biu", "xor": "biu"}
 """The kinds of scalar that each atomic operation takes."""
 
 

@@ -50,6 +50,10 @@ class Kernel:
     @lazy
     def _declared(self) -> tuple[Type, ...]:
         definition, types = self._definition, []
+        for name, usual in (("cluster_dim", 1), ("entry_point_abi", "warp")):
+            if self.options.get(name) not in (None, usual):
+                message = f"{name}={self.options[name]!r} is not supported"
+                raise definition.error(message, NotImplementedError)
         for param in definition.params:
             if param.type is None or param.by_ref:
                 raise definition.error(f"a kernel's parameter cannot be '{param}'")
@@ -147,6 +151,9 @@ class Kernel:
 
     _rs_not_callable = "a kernel cannot be called from another; make it a @wp.func"
 
+    def __reduce__(self) -> str:
+        return self.func.__qualname__  # Copying and pickling treat it as they do a function.
+
     def __repr__(self) -> str:
         return f"<Kernel {self.key}>"
 
@@ -186,16 +193,20 @@ def kernel(  # type: ignore[misc]  # The overloads leave the options' names to t
     enable_backward: bool | None = None,
     grid_stride: bool | None = None,
     enable_cuda_smem_spilling: bool | None = None,
+    cluster_dim: int | None = None,
+    entry_point_abi: str | None = None,
 ) -> Any:
     """Make a function a kernel. Each of its parameters needs a type annotation.
 
     `checks` overrides `config.checks`. `launch_bounds` is the largest block that it will be
     launched with, or that and the fewest blocks to keep on each multiprocessor. `module` names the
     group whose options it takes; "unique" gives it its own, which `module_options` then sets.
-    `grid_stride` and `enable_cuda_smem_spilling` have nothing to do here.
+    `grid_stride` and `enable_cuda_smem_spilling` have nothing to do here, and `cluster_dim` and
+    `entry_point_abi` are supported only at their defaults.
     """
     options = {"checks": checks, "launch_bounds": launch_bounds}
     options |= {"cuda_max_registers": cuda_max_registers, "enable_backward": enable_backward}
+    options |= {"cluster_dim": cluster_dim, "entry_point_abi": entry_point_abi}
     if module_options is not None and module != "unique":
         raise ValueError("module_options needs module='unique'; or use wp.set_module_options")
 

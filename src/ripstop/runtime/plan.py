@@ -201,6 +201,7 @@ class Plan:
                 explain,
                 threads=self._threads,
                 has_atomics=any(at < 0 or not facts.owned >> at & 1 for at in self.summary.atomic),
+                has_loops=not {"for", "loop", "native"}.isdisjoint(kinds),
                 prints="print" in kinds or "native" in kinds,
             )
         except OSError as error:  # A snippet may declare a function that nothing defines.

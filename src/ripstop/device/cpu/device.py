@@ -134,6 +134,7 @@ class _State(ctypes.Structure):
         ("argument_bytes", ctypes.c_int64),
         ("threads", ctypes.c_int),
         ("has_atomics", ctypes.c_int),
+        ("has_loops", ctypes.c_int),
         ("alone_cost", ctypes.c_double),
         ("team_cost", ctypes.c_double),
         ("launches", ctypes.c_uint),
@@ -152,11 +153,12 @@ class CpuProgram:
         *,
         threads: int,
         has_atomics: bool,
+        has_loops: bool,
         prints: bool,
     ) -> None:
         self._library = load_library(image)
         address = ctypes.cast(self._library[entry], ctypes.c_void_p)
-        self._state = _State(address, argument_bytes, threads, has_atomics)
+        self._state = _State(address, argument_bytes, threads, has_atomics, has_loops)
         self._address = ctypes.addressof(self._state)
         self._pool: Any = pool.get()
         self._launch = self._pool.rs_launch

@@ -59,6 +59,7 @@ typedef struct {
     int64 argument_bytes;
     int threads;
     int has_atomics;
+    int has_loops;
     // Nanoseconds per index on the clock, in the last launch that ran each way.
     double alone_cost, team_cost;
     unsigned launches;
@@ -101,6 +102,8 @@ static int64 least(int64 a, int64 b) { return a < b ? a : b; }
 // whatever earlier launches cost, since this one's arguments may make each index far slower.
 static int64 work(job* j, const char* arguments, int threads, _Bool alone, int64 started) {
     int64 chunk = least(j->count / (16 * threads) + 1, 64);
+    // With a loop, a run of cheap indices says nothing of the next, and a chunk cannot be cut short.
+    const int64 largest = j->program->has_loops ? 1 << 11 : 1 << 17;
     while (started < j->deadline && LOAD(j->fault_chunk) == j->count) {
         const int64 begin = ADD(j->next, chunk), end = least(begin + chunk, j->count);
         if (begin >= j->count) break;
@@ -118,7 +121,7 @@ static int64 work(job* j, const char* arguments, int threads, _Bool alone, int64
         started = finished;
         if (end == j->count) break;
         const int64 share = threads == 1 ? fits : (j->count - end) / (2 * threads) + fits / 16;
-        chunk = least(least(fits, share), least(chunk * 16, 1 << 17)) + 1;
+        chunk = least(least(fits, share), least(chunk * 16, largest)) + 1;
         if (chunk > 64) chunk &= ~63ll;
     }
     return started;
