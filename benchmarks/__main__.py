@@ -19,4 +19,4 @@ throughput.report(console, options.device, options.kernels, options.rounds)
 if not options.kernels:
     latency.report(console, options.device)
     latency.report_compiling(console, options.device)
-    scaling.report(console, options.device)
+    scaling.report(console)

@@ -1,17 +1,17 @@
-"""How compile time and memory grow with a kernel's size."""
+"""How compile time and memory grow with a kernel's size. It needs no GPU."""
 
-import importlib.util
-import tempfile
+import linecache
 import time
 import tracemalloc
-from pathlib import Path
 
 from rich.table import Table
 
 import ripstop
+from ripstop.compiler.facts import Facts
+from ripstop.toolchain.clang import CpuCompiler
+from ripstop.toolchain.cuda import ClangCuda, Nvrtc
 
-HEAD = """import ripstop as wp
-
+HEAD = """
 @wp.kernel
 def kernel(x: wp.array[wp.vec3], links: wp.array2d[int], out: wp.array[wp.vec3]):
     i = wp.tid()
@@ -24,37 +24,34 @@ STEP = """
 """
 USUAL = 6
 """Steps in a usual kernel. That is about 270 syntax nodes, the median of MuJoCo Warp's kernels."""
+COMPILERS = {"cpu": CpuCompiler(), "nvrtc": Nvrtc(90), "clang": ClangCuda(90)}
 
 
-def _compile(steps, device, trace):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "scaled.py")
-        path.write_text(
-            HEAD + "".join(STEP.format(k) for k in range(steps)) + "    out[i] = total\n"
-        )
-        spec = importlib.util.spec_from_file_location("scaled", path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        x = ripstop.zeros(1, dtype=ripstop.vec3, device=device)
-        args = [x, ripstop.zeros((steps, 1), dtype=int, device=device), ripstop.clone(x)]
-        if trace:
-            tracemalloc.start()
-        started = time.perf_counter()
-        ripstop.launch(module.kernel, 1, args, device=device)
-        seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return peak / 2**20 if trace else seconds
+def _seconds(steps, compiler):
+    """From source to binary, for the variant that keeps every check."""
+    text = HEAD + "".join(map(STEP.format, range(steps))) + "    out[i] = total\n"
+    linecache.cache["<scaled>"] = (len(text), None, text.splitlines(keepends=True), "<scaled>")
+    scope = {"wp": ripstop, "__name__": "scaled"}
+    exec(compile(text, "<scaled>", "exec"), scope)
+    started = time.perf_counter()
+    scope["kernel"].compilation().build(compiler, Facts(dense=-1, narrow=compiler.dialect != "cpu"))
+    return time.perf_counter() - started
 
 
-def report(console, device):
-    table = Table(
-        "size", "s", "s per usual kernel", "Python's peak, MB", title="Compiling one kernel"
-    )
+def report(console, sizes=(1, 10, 30)):
+    columns = [f"{name}, s" for name in COMPILERS]
+    table = Table("size", *columns, "Python's peak, MB", title="Compiling one kernel")
     cached, ripstop.config.cache_kernels = ripstop.config.cache_kernels, False
     with console.status("scaling"):
-        _compile(1, device, trace=False)
-        for times in (1, 10, 100):
-            seconds, peak = (_compile(USUAL * times, device, trace) for trace in (False, True))
-            table.add_row(f"{times}x", f"{seconds:.2f}", f"{seconds / times:.3f}", f"{peak:.1f}")
+        for compiler in COMPILERS.values():
+            _seconds(1, compiler)
+        for times in sizes:
+            seconds = [f"{_seconds(USUAL * times, each):.2f}" for each in COMPILERS.values()]
+            tracemalloc.start()
+            _seconds(USUAL * times, COMPILERS["cpu"])
+            table.add_row(
+                f"{times}x", *seconds, f"{tracemalloc.get_traced_memory()[1] / 2**20:.1f}"
+            )
+            tracemalloc.stop()
     ripstop.config.cache_kernels = cached
     console.print(table)

@@ -9,11 +9,8 @@ from rich.progress import track
 from rich.table import Table
 
 import ripstop
+from benchmarks.scaling import COMPILERS
 from ripstop.compiler.facts import Facts
-from ripstop.toolchain.clang import CpuCompiler
-from ripstop.toolchain.cuda import ClangCuda, Nvrtc
-
-COMPILERS = {"cpu": CpuCompiler(), "nvrtc": Nvrtc(90), "clang": ClangCuda(90)}
 
 
 def find_kernels():

@@ -76,6 +76,7 @@ REFUSED = {
     "x = [1, 2]": (None, "[1, 2]", r"a list is not supported.*tuple"),
     "try:\n    pass\nfinally:\n    pass": (None, "try:", r"`try` is not supported"),
     "x = wp.static(n + 1)": (None, "wp.static(n + 1)", r"value of 'n' is not known until the kernel runs"),
+    "x, y = wp.static((1, a))": (None, "wp.static((1, a))", r"value of 'a' is not known"),
     "x = wp.static(1 / 0)": (None, "wp.static(1 / 0)", r"raised ZeroDivisionError"),
     "x, y = wp.vec3()": (ValueError, "x, y", r"cannot unpack 3 values into 2 names"),
     "x = wp.zeros(shape=1 << 20, dtype=float)\nx[n] = f\na[0] = x[0]": (None, None, r"4194304 bytes of local values"),

@@ -46,7 +46,7 @@ def no_hang():
 def outcome(source, names, compiler):
     try:
         kernel = define(source, **names)["main"]
-    except (NameError, AttributeError, TypeError, ArithmeticError):
+    except (NameError, AttributeError, TypeError, ArithmeticError, wp.CompileError):
         return "bad annotation"  # Python evaluates those itself.
     try:
         if kernel.is_generic:

@@ -337,8 +337,12 @@ def _static(cx: Context, captured: statics.Captured) -> Operand:
     if failure is not None:
         message = f"this static expression raised {type(failure).__name__}: {failure}"
         raise cx.error(message) from failure
-    if isinstance(value, _RunTime):
-        raise cx.error(f"the value of '{value._name}' is not known until the kernel runs")
+    pending = [value] if captured.locals else []
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _RunTime):
+            raise cx.error(f"the value of '{item._name}' is not known until the kernel runs")
+        pending += item if type(item) in (tuple, list) else ()
     return cx.from_python(value)
 
 
