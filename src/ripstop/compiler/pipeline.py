@@ -163,11 +163,8 @@ class Compilation:
         self, compiler: Compiler, facts: Facts, missing: str | None
     ) -> tuple[dict[str, Any], Binary]:
         """A first-level entry and its binary. `missing` is a binary already known not to load."""
-        unit, sources, code = (
-            self.generate(compiler.dialect, facts),
-            self.captures.sources,
-            self.options.code,
-        )
+        sources, code = self.captures.sources, self.options.code
+        unit = self.generate(compiler.dialect, facts)
         text, table = unit.headers + unit.code, reports.tabulate(unit, sources, facts.narrow)
         key = binary_key(compiler, text, code)
         binary = None if key == missing else load_binary(key)

@@ -14,6 +14,7 @@ from ripstop.compiler.abi import HEADER, Layout
 from ripstop.compiler.facts import Summary
 from ripstop.device.cpu.device import PRIVATE_ARRAY
 from ripstop.ir.interpret import Descriptor, decode
+from ripstop.runtime.arrays.layout import reach
 from ripstop.types.model import Array, Scalar, scalar_of
 
 _FEWEST_INDICES = 1024
@@ -88,13 +89,9 @@ def find_sharing(
 
 
 def _span(value: Descriptor, element: int) -> _Span:
-    if 0 in value.shape:
-        return _Span(value.data, value.data, True)
-    low, covered, distinct = value.data, element, True
-    for step, length, stride in sorted(
-        zip(map(abs, value.strides), value.shape, value.strides, strict=True)
-    ):
+    low, high = reach(value.shape, value.strides, element)
+    covered, distinct = element, True
+    for step, length in sorted(zip(map(abs, value.strides), value.shape, strict=True)):
         distinct &= length == 1 or step >= covered
         covered += (length - 1) * step
-        low += (length - 1) * min(stride, 0)
-    return _Span(low, low + covered, distinct)
+    return _Span(value.data + low, value.data + high, distinct or 0 in value.shape)

@@ -28,6 +28,7 @@ from ripstop.device.cpu.native import pool
 from ripstop.device.cuda.device import CudaDevice
 from ripstop.device.cuda.program import CudaProgram
 from ripstop.ir.interpret import decode
+from ripstop.passes.usage import ELSEWHERE
 from ripstop.runtime.arguments import make_packer
 from ripstop.runtime.contention import Sharing, find_sharing
 from ripstop.toolchain.build import Compiler
@@ -200,7 +201,9 @@ class Plan:
                 HEADER.size + compilation.layout.size,
                 explain,
                 threads=self._threads,
-                has_atomics=any(at < 0 or not facts.owned >> at & 1 for at in self.summary.atomic),
+                has_atomics=any(
+                    at == ELSEWHERE or not facts.owned >> at & 1 for at in self.summary.atomic
+                ),
                 has_loops=not {"for", "loop", "native"}.isdisjoint(kinds),
                 prints="print" in kinds or "native" in kinds,
             )
